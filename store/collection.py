@@ -1,0 +1,59 @@
+"""Garbage collection: free what nothing refers to, and merge small parts."""
+
+import re
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from store import parts
+from store.manifest import STORED_FILE, VectorSet
+from store.writer import Writer
+
+PART_BYTES = 128 * 2**20
+
+
+def collect(writer: Writer) -> int:
+    """Returns the bytes freed. Only files that are named as the store names its own are ever deleted."""
+    manifest = writer.manifest
+    before = sum(_stored_sizes(writer).values())
+    fits = {key for experiment in manifest.experiments.values() for key in experiment.fits}
+    manifest.fits = {key: fit for key, fit in manifest.fits.items() if key in fits}
+    sets, manifest.vectors = manifest.vectors, {}
+    for key, vectors in sets.items():
+        indexes = [writer.root / e.file for e in manifest.embeddings.values() if e.fingerprint == key]
+        if indexes:
+            used = pa.concat_tables(pq.ParquetFile(index).read(["hash"]) for index in indexes)["hash"]
+            _compact(writer, vectors, used.combine_chunks())
+    writer.commit()
+
+    sizes, named = _stored_sizes(writer), manifest.files()
+    for file in sizes.keys() - named:
+        (writer.root / file).unlink()
+    return max(0, before - sum(size for file, size in sizes.items() if file in named))
+
+
+def _stored_sizes(writer: Writer) -> dict[str, int]:
+    paths = {path.relative_to(writer.root).as_posix(): path for path in writer.root.glob("*/*/*")}
+    return {file: path.stat().st_size for file, path in paths.items() if re.match(STORED_FILE, file)}
+
+
+def _compact(writer: Writer, vectors: VectorSet, used: pa.Array) -> None:
+    """Rewrite the used rows into few parts. Rows from different processors stay apart, as recorded."""
+    rows_per_part = max(1, PART_BYTES // (4 * vectors.width))
+    ordered = sorted(vectors.parts, key=lambda part: (part.device, part.precision))
+    for (device, precision), alike in groupby(ordered, key=lambda part: (part.device, part.precision)):
+        group = vectors.model_copy(update={"parts": list(alike)})
+        hashes = parts.hashes(writer.root, group)
+        keep = pc.is_in(hashes, value_set=used).to_numpy()
+        kept_hashes, held, start, written = hashes.filter(keep), [], 0, 0
+        for block in parts.blocks(writer.root, group):
+            held.append(block[keep[start : start + len(block)]])
+            start += len(block)
+            count = sum(map(len, held))
+            if count >= rows_per_part or (count and start == len(keep)):
+                names = kept_hashes[written : written + count].to_pylist()
+                writer.add_part(vectors.encoder, names, np.concatenate(held), device, precision)
+                held, written = [], written + count

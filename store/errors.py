@@ -1,0 +1,17 @@
+"""The one error that is the user's to fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ReelfuseError(Exception):
+    """Says what was wrong, where, and what to do. Shown without a traceback."""
+
+
+def choices(wrong: str, valid: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the likely intent, and what is allowed."""
+    names = list(valid)
+    if not names:
+        return "There are none."
+    guess = "".join(f"Did you mean '{name}'? " for name in get_close_matches(wrong, names, n=1))
+    return f"{guess}Choose from: {', '.join(names)}."

@@ -1,0 +1,79 @@
+"""Reading a store. A reader takes no lock, and each call sees the latest commit."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import duckdb
+
+from store import manifest, views
+from store.errors import ReelfuseError
+from store.manifest import Embedding, Manifest
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from store.parts import Vectors
+
+FOLDER = "data"
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self._session: tuple[list[str], duckdb.DuckDBPyConnection] | None = None
+
+    @property
+    def manifest(self) -> Manifest:
+        return Manifest.load(self.root)
+
+    def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
+        """Run a query over the views. Finish with `.fetchall()`, `.df()` or `.to_arrow_table()`."""
+        statements = views.statements(self.root, self.manifest)
+        if self._session is None or self._session[0] != statements:
+            db = duckdb.connect()
+            db.execute("; ".join(statements))
+            self._session = statements, db
+        return self._session[1].cursor().sql(query, params=params)
+
+    def ids(self, name: str) -> list[str]:
+        """The ids that have a vector in this embedding, in the order of `matrix(name)`."""
+        return self._index(self.manifest.embedding(name))["id"].to_pylist()
+
+    def matrix(self, name: str, ids: Iterable[str] | None = None) -> "Vectors":
+        """An embedding as a float32 array, a row for each id. An id without a vector is an error."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        from store import parts
+
+        snapshot = self.manifest
+        entry = snapshot.embedding(name)
+        index = self._index(entry)
+        if ids is not None:
+            wanted = pa.array([str(one) for one in ([ids] if isinstance(ids, str) else ids)], pa.string())
+            rows = pc.index_in(wanted, value_set=index["id"].combine_chunks())
+            if rows.null_count:
+                first = wanted.filter(rows.is_null())[0]
+                raise ReelfuseError(
+                    f"'{name}' has no vector for {rows.null_count:,} of these ids, such as '{first}'. "
+                    f"`ids('{name}')` lists those that it has, and the `failures` view says what failed."
+                )
+            index = index.take(rows)
+        return parts.gather(self.root, snapshot.vectors[entry.fingerprint], index["hash"])
+
+    def _index(self, entry: Embedding) -> "pa.Table":
+        import pyarrow.parquet as pq
+
+        index = pq.ParquetFile(self.root / entry.file).read()
+        return index.filter(index["reason"].is_null())
+
+
+def open(path: str | Path = ".") -> Store:
+    """Open the store of the project in `path`, or the store that `path` is."""
+    folder = Path(path).expanduser()
+    for root in (folder / FOLDER, folder):
+        if (root / manifest.FILE).exists():
+            Manifest.load(root)
+            return Store(root)
+    raise ReelfuseError(f"There is no store in {folder.resolve()} yet. `reelfuse run` makes one.")

@@ -1,0 +1,130 @@
+"""The one way to change a store: put files in place, then commit a manifest that names them."""
+
+import logging
+import shutil
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+from filelock import FileLock, Timeout
+
+from store import catalog
+from store.atomic import move_into_place
+from store.hashing import hash_file, hash_values
+from store.manifest import Asset, Dataset, Embedding, Experiment, Manifest, Part, VectorSet
+from store.quoting import literal
+
+if TYPE_CHECKING:
+    from store.parts import Vectors
+
+log = logging.getLogger(__name__)
+
+
+class Writer:
+    """Made by `writing`. Changes to `manifest` are invisible to readers until `commit`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.scratch = root / ".cache" / "scratch"
+        self.manifest = Manifest.load(root)
+
+    def draft(self, suffix: str = ".parquet") -> Path:
+        """A path to write to, which is deleted with the lock unless it is kept."""
+        return self.scratch / f"{uuid.uuid4().hex}{suffix}"
+
+    def keep(self, draft: Path, folder: str) -> str:
+        """Move a draft into the store, under the hash of its content."""
+        file = f"{folder}/{hash_file(draft)}{draft.suffix}"
+        move_into_place(draft, self.root / file)
+        return file
+
+    def workspace(self, memory: str) -> duckdb.DuckDBPyConnection:
+        """A DuckDB connection that spills to disk rather than pass `memory`, and downloads no extension."""
+        return duckdb.connect(
+            config={
+                "memory_limit": memory,
+                "threads": 2,
+                "temp_directory": str(self.draft("")),
+                "autoinstall_known_extensions": False,
+            }
+        )
+
+    def write_query(self, db: duckdb.DuckDBPyConnection, query: str) -> Path:
+        draft = self.draft()
+        db.execute(f"COPY ({query}) TO {literal(draft)} (COMPRESSION zstd, ROW_GROUP_SIZE 16384)").fetchall()
+        return draft
+
+    def add_part(
+        self, encoder: dict[str, Any], hashes: Sequence[str], vectors: "Vectors", device: str, precision: str
+    ) -> None:
+        from store import parts
+
+        draft, key = self.draft(), fingerprint(encoder)
+        parts.write(draft, hashes, vectors)
+        file = self.keep(draft, f"vectors/{key}")
+        known = self.manifest.vectors.setdefault(key, VectorSet(encoder=encoder, width=vectors.shape[1]))
+        known.parts.append(Part(file=file, rows=len(hashes), device=device, precision=precision))
+
+    def publish(self, name: str, asset: Asset) -> None:
+        """Commit `asset` as the current content of `name`."""
+        self._forget(name)
+        match asset:
+            case Dataset():
+                self.manifest.datasets[name] = asset
+            case Embedding():
+                self.manifest.embeddings[name] = asset
+            case Experiment():
+                self.manifest.experiments[name] = asset
+        self.commit()
+
+    def retain(self, names: Collection[str]) -> None:
+        """Drop the views of all other assets. Their vectors and models stay until `gc`."""
+        known = self.manifest
+        if dropped := {*known.datasets, *known.embeddings, *known.experiments, *known.errors} - {*names}:
+            for name in dropped:
+                self._forget(name)
+            self.commit()
+
+    def checkpoint(self) -> None:
+        """Commit work that no view shows yet."""
+        self.manifest.save(self.root)
+
+    def commit(self) -> None:
+        self.checkpoint()
+        catalog.refresh(self.root)
+
+    def _forget(self, name: str) -> None:
+        known = self.manifest
+        for section in (known.datasets, known.embeddings, known.experiments, known.errors):
+            section.pop(name, None)
+
+
+def fingerprint(encoder: dict[str, Any]) -> str:
+    return hash_values(encoder)
+
+
+@contextmanager
+def taking_turns(path: Path) -> Iterator[None]:
+    """Hold a file lock, and say so if that means waiting. The system frees it if this process dies."""
+    lock = FileLock(path)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        log.warning("Waiting for another run of this project to finish")
+        held = lock.acquire()
+    with held:
+        yield
+
+
+@contextmanager
+def writing(root: Path) -> Iterator[Writer]:
+    with taking_turns(root / ".cache" / "writer.lock"):
+        writer = Writer(root.resolve())
+        writer.scratch.mkdir(exist_ok=True)
+        try:
+            yield writer
+        finally:
+            shutil.rmtree(writer.scratch, ignore_errors=True)
