@@ -1,0 +1,63 @@
+"""Asset checks. Each reads what is in the store, and takes its name and description from its function."""
+
+from collections.abc import Callable
+
+import dagster as dg
+import numpy as np
+
+from pipelines.steps import Step
+from store import Store, parts
+from store.quoting import identifier
+
+MIN_COVERAGE = 0.95
+
+
+def disjoint_splits(step: Step, store: Store) -> dg.AssetCheckResult:
+    """No group is in two splits, and no row is in two splits under different ids."""
+    source, table = step.project.datasets[step.name], identifier(step.name)
+    columns = {name.lower(): identifier(name) for name in store.manifest.datasets[step.name].columns}
+    group = columns.get(source.group.strip().lower()) if source.group else None
+    content = [
+        column for name, column in columns.items() if name not in ("id", "split", source.id.strip().lower())
+    ]
+
+    def straddling(key: str) -> int:
+        keys = f"SELECT 1 FROM {table} WHERE {key} NOT NULL GROUP BY {key} HAVING min(split) <> max(split)"
+        return store.sql(f"SELECT count(*) FROM ({keys})").fetchall()[0][0]
+
+    groups = straddling(group) if group else 0
+    copies = straddling(f"hash({', '.join(content)})") if content else 0
+    return dg.AssetCheckResult(
+        passed=not groups and not copies,
+        severity=dg.AssetCheckSeverity.ERROR if groups else dg.AssetCheckSeverity.WARN,
+        description=f"{groups:,} groups and {copies:,} repeated rows are in more than one split",
+    )
+
+
+def coverage(step: Step, store: Store) -> dg.AssetCheckResult:
+    """At least 95% of the dataset's rows have a vector."""
+    manifest = store.manifest
+    embedding = manifest.embeddings[step.name]
+    total = manifest.datasets[embedding.dataset].rows
+    blank = total - embedding.rows - embedding.failed
+    return dg.AssetCheckResult(
+        passed=embedding.rows >= MIN_COVERAGE * total,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=f"{embedding.rows:,} of {total:,} rows have a vector; {embedding.failed:,} failed and {blank:,} are blank",
+        metadata={"coverage": embedding.rows / total},
+    )
+
+
+def finite_vectors(step: Step, store: Store) -> dg.AssetCheckResult:
+    """No stored vector holds NaN or infinity, or is all zeros."""
+    manifest = store.manifest
+    blocks = parts.blocks(store.root, manifest.vectors[manifest.embeddings[step.name].fingerprint])
+    norms = (np.einsum("ij,ij->i", block, block) for block in blocks)
+    broken = sum(np.count_nonzero(~np.isfinite(norm) | (norm == 0)) for norm in norms)
+    return dg.AssetCheckResult(passed=not broken, description=f"{broken:,} vectors are zero or not finite")
+
+
+CHECKS: dict[str, list[Callable[[Step, Store], dg.AssetCheckResult]]] = {
+    "datasets": [disjoint_splits],
+    "embeddings": [coverage, finite_vectors],
+}

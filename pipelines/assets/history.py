@@ -1,0 +1,70 @@
+"""Running a project's assets in this process, in the same Dagster history that its UI shows."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import dagster as dg
+
+from pipelines.assets import definitions_of
+from pipelines.assets.tables import REFRESH_TAG
+from pipelines.project import Project
+from store import ReelfuseError
+from store.writer import taking_turns
+
+log = logging.getLogger(__name__)
+
+CLI_TAG = {"reelfuse/from": "cli"}
+INTERRUPTED = "The run was interrupted. Its checkpoints are kept."
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def home(project: Project) -> Path:
+    """The project's DAGSTER_HOME. It is in the store, so that deleting one cannot leave the other behind."""
+    folder = project.root / ".dagster"
+    if not (folder / "dagster.yaml").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(str(files("pipelines") / "dagster.yaml"), folder / "dagster.yaml")
+    return folder
+
+
+def materialize(project: Project, names: Sequence[str], refresh: bool = False) -> None:
+    """Materialize exactly these assets. One that fails stops only those downstream of it."""
+    folder = home(project)
+    with taking_turns(folder / "cli.lock"), dg.DagsterInstance.from_config(str(folder)) as instance:
+        # Only one command runs at a time, so any other that has not ended was killed.
+        for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=CLI_TAG)):
+            instance.report_run_failed(run, "The process was killed. Its checkpoints are kept.")
+        job = definitions_of(project).resolve_implicit_global_asset_job_def()
+        result = job.execute_in_process(
+            QUIET,
+            instance=instance,
+            raise_on_error=False,
+            asset_selection=[dg.AssetKey(name) for name in names],
+            tags=CLI_TAG | ({REFRESH_TAG: "true"} if refresh else {}),
+        )
+
+    problems = [_explained(event) for event in result.get_step_failure_events()]
+    for check in result.get_asset_check_evaluations():
+        message = f"{check.asset_key.to_user_string()}: check {check.check_name} failed: {check.description}"
+        if not check.passed and check.severity == dg.AssetCheckSeverity.ERROR:
+            problems.append(message)
+        elif not check.passed:
+            log.warning(message)
+    if not result.success and not problems:
+        errors = [event.job_failure_data.error for event in result.all_events if event.is_job_failure]
+        problems = [error.to_string() for error in errors if error] or [INTERRUPTED]
+    if problems:
+        raise ReelfuseError("\n".join(problems))
+
+
+def _explained(event: dg.DagsterEvent) -> str:
+    """A user's mistake is its message. Anything else is our bug, and keeps its traceback."""
+    failure = event.step_failure_data
+    if failure.user_failure_data and failure.user_failure_data.description:
+        return failure.user_failure_data.description
+    if failure.error and failure.error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
+        return INTERRUPTED
+    return failure.error.to_string() if failure.error else f"{event.step_key} failed."

@@ -1,0 +1,61 @@
+"""What the UI shows about a materialization."""
+
+from typing import Any
+
+import dagster as dg
+
+from fusion.results import headline
+from pipelines.assets.text import markdown_table
+from pipelines.steps.step import Outcome, Step
+from store import Store
+from store.manifest import Dataset, Embedding
+from store.quoting import identifier, literal, parquet
+
+PREVIEW_ROWS = 5
+
+
+def metadata_of(step: Step, outcome: Outcome, store: Store) -> dict[str, Any]:
+    metadata: dict[str, Any] = dict(outcome.figures)
+    match outcome.asset:
+        case Dataset() as dataset:
+            view = store.sql(f"FROM {identifier(step.name)}")
+            columns = [
+                dg.TableColumn(name, str(kind)) for name, kind in zip(view.columns, view.types, strict=True)
+            ]
+            return metadata | {
+                "dagster/row_count": dataset.rows,
+                "dagster/column_schema": dg.TableSchema(columns),
+                "splits": _table(
+                    store,
+                    f"SELECT split, count(*) AS rows FROM {identifier(step.name)} GROUP BY 1 ORDER BY 2 DESC",
+                ),
+                "preview": _table(store, f"SELECT COLUMNS(*)::VARCHAR FROM {identifier(step.name)}"),
+            }
+        case Embedding() as embedding:
+            vectors = store.manifest.vectors[embedding.fingerprint]
+            # From one part, since the view would join them all to show five rows.
+            few = f"(FROM {parquet(store.root / vectors.parts[-1].file)} LIMIT 100)"
+            index = f"(FROM {parquet(store.root / embedding.file)} WHERE reason IS NULL)"
+            first_values = "[round(x, 3) FOR x IN vector[:6]]::VARCHAR AS vector"
+            metadata |= {
+                "dagster/row_count": embedding.rows,
+                "dimensions": vectors.width,
+                "encoder": dg.MetadataValue.json(vectors.encoder),
+                "preview": _table(store, f"SELECT id, {first_values} FROM {few} JOIN {index} USING (hash)"),
+            }
+            if embedding.failed:
+                metadata["failures"] = _table(
+                    store, f"SELECT id, reason FROM failures WHERE asset = {literal(step.name)}"
+                )
+            return metadata
+        case _:
+            split, rows = headline(store, step.name)
+            best = {f"{split}_{name}": value for name, value in (rows[0] if rows else {}).items()}
+            figures = {name: value for name, value in best.items() if isinstance(value, float)}
+            return metadata | figures | {f"{split}_scores": dg.MetadataValue.md(markdown_table(rows))}
+
+
+def _table(store: Store, query: str) -> dg.MarkdownMetadataValue:
+    relation = store.sql(f"{query} LIMIT {PREVIEW_ROWS}")
+    rows = [dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()]
+    return dg.MetadataValue.md(markdown_table(rows))

@@ -1,0 +1,23 @@
+"""Users' text in Dagster's Markdown, where it must stay text."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+MAX_CELL = 80
+
+
+def plain(text: str) -> str:
+    """An underscore inside a word means nothing to Markdown, so names keep theirs."""
+    return re.sub(r"[\\`*{}\[\]()<>#|!&~:@$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def markdown_table(rows: Sequence[Mapping[str, object]]) -> str:
+    if not rows:
+        return ""
+    lines = [map(plain, rows[0]), ["---"] * len(rows[0]), *(map(_cell, row.values()) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(value: object) -> str:
+    text = f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+    return plain(text if len(text) <= MAX_CELL else text[: MAX_CELL - 1] + "…")

@@ -1,0 +1,143 @@
+"""The `reelfuse` command. Each command imports what it needs, so that `--help` stays quick."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from pipelines.project import Project
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except Exception as error:
+            import sqlite3
+
+            import duckdb
+
+            from store import ReelfuseError
+
+            expected = ReelfuseError | duckdb.Error | sqlite3.OperationalError | OSError
+            if isinstance(error, expected) and not isinstance(error, BrokenPipeError):
+                raise click.ClickException(str(error)) from error
+            raise
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "-C",
+    "--project",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    help="The project's folder, if it is not this one.",
+)
+@click.version_option(package_name="reelfuse")
+@click.pass_context
+def main(context: click.Context, folder: Path) -> None:
+    """Embed a table's text and pictures once, query the vectors, and compare fusion models on them."""
+    context.obj = folder
+
+
+@main.command()
+@click.argument(
+    "directory", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), default="demo"
+)
+@click.pass_obj
+def demo(folder: Path, directory: Path) -> None:
+    """Make a small synthetic project in DIR and run all of it."""
+    from pipelines.cli.running import run_demo
+
+    run_demo(folder / directory)
+
+
+@main.command()
+@click.argument("table", type=click.Path(path_type=Path))
+@click.pass_obj
+def init(folder: Path, table: Path) -> None:
+    """Write a commented reelfuse.toml from TABLE's columns."""
+    from pipelines.cli.drafting import write_project_file
+
+    click.echo(write_project_file(folder, table))
+
+
+@main.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--refresh", is_flag=True, help="Fetch every media URL again.")
+@click.pass_obj
+def run(folder: Path, names: tuple[str, ...], refresh: bool) -> None:
+    """Bring these assets, or all, up to date. Only missing work is done."""
+    from pipelines.cli.running import run_assets
+
+    run_assets(_project(folder), names, refresh)
+
+
+@main.command()
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+@click.option("--browser/--no-browser", default=True, help="Open the page once it is up.")
+@click.pass_obj
+def ui(folder: Path, port: int, browser: bool) -> None:
+    """Open the Dagster UI on this project."""
+    from pipelines.cli.serving import serve
+
+    serve(_project(folder), port, browser)
+
+
+@main.command()
+@click.pass_obj
+def status(folder: Path) -> None:
+    """Say what is fresh, stale or failed, and why."""
+    from pipelines.cli.status import show_status
+
+    show_status(_project(folder))
+
+
+@main.command()
+@click.argument("query")
+@click.option(
+    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
+)
+@click.pass_obj
+def sql(folder: Path, query: str, form: str) -> None:
+    """Run a DuckDB query over the store."""
+    from pipelines.cli.queries import print_query
+
+    print_query(folder, query, form)
+
+
+@main.command()
+@click.argument("name")
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: NAME.parquet]"
+)
+@click.pass_obj
+def export(folder: Path, name: str, output: Path | None) -> None:
+    """Write an embedding, or any other view, as one flat Parquet file."""
+    from pipelines.cli.queries import export_view
+
+    click.echo(export_view(folder, name, output))
+
+
+@main.command()
+@click.pass_obj
+def gc(folder: Path) -> None:
+    """Free the vectors and models that no asset uses, and merge small parts."""
+    from store.collection import collect
+    from store.writer import writing
+
+    project = _project(folder)
+    with writing(project.root) as writer:
+        writer.retain(project.names)
+        click.echo(f"Freed {collect(writer) / 1e6:,.1f} MB.")
+
+
+def _project(folder: Path) -> "Project":
+    from pipelines import project
+    from store import catalog
+
+    loaded = project.load(folder)
+    catalog.refresh(loaded.root)
+    return loaded

@@ -1,0 +1,62 @@
+"""`reelfuse sql` and `reelfuse export`."""
+
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+import store
+from store import ReelfuseError, catalog, views
+from store.atomic import replacing
+from store.errors import choices
+from store.quoting import identifier, literal
+
+COPY_OPTIONS = {"csv": "FORMAT csv, HEADER", "json": "FORMAT json, ARRAY"}
+MAX_ROWS = 100
+
+
+def print_query(folder: Path, query: str, form: str) -> None:
+    relation = _open(folder).sql(query)
+    if relation is None:  # A statement such as COPY has no result.
+        return
+    if form == "table":
+        width = shutil.get_terminal_size((160, 0)).columns
+        relation.show(max_rows=MAX_ROWS, max_width=width)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        result = Path(scratch, "result")
+        relation.query("__result", f"COPY __result TO {literal(result)} ({COPY_OPTIONS[form]})")
+        with result.open("rb") as file:
+            shutil.copyfileobj(file, sys.stdout.buffer)
+
+
+def export_view(folder: Path, name: str, output: Path | None) -> str:
+    opened = _open(folder)
+    if name not in (names := views.queries(opened.root, opened.manifest)):
+        raise ReelfuseError(f"The store has no view '{name}'. {choices(name, names)}")
+    path = output or Path(f"{name}.parquet")
+    # The table that a dataset was read from may well have this very name.
+    if output is None and path.exists():
+        raise ReelfuseError(f"{path} exists. To replace it, name it: --output {path}")
+    with replacing(path) as draft:
+        opened.sql(f"COPY {identifier(name)} TO {literal(draft)} (FORMAT parquet, ROW_GROUP_SIZE 8192)")
+    return f"Wrote {path}"
+
+
+def _open(folder: Path) -> store.Store:
+    opened = store.open(folder)
+    with suppress(OSError):  # A read-only store can still be queried.
+        catalog.refresh(opened.root)
+    manifest = opened.manifest
+    if behind := [
+        n for n in [*manifest.datasets, *manifest.embeddings, *manifest.experiments] if manifest.outdated(n)
+    ]:
+        click.echo(
+            f"Warning: {', '.join(behind)} came from data that has since changed. "
+            "Their scores are hidden until `reelfuse run`.",
+            err=True,
+        )
+    return opened

@@ -1,0 +1,86 @@
+"""`reelfuse ui`: Dagster's web server and daemon, on loopback, reloaded when the project file is saved."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import webbrowser
+from pathlib import Path
+
+import click
+import watchfiles
+from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
+
+from pipelines.assets.history import home
+from pipelines.project import FILE, Project, load
+from store import ReelfuseError
+
+HOST = "127.0.0.1"
+LOCATION = "reelfuse"
+WORKSPACE = (
+    f"load_from: [{{python_module: {{module_name: pipelines.definitions, location_name: {LOCATION}}}}}]\n"
+)
+
+
+def serve(project: Project, port: int, browser: bool) -> None:
+    if _answers(port):
+        raise ReelfuseError(f"Port {port} is in use. Choose another with --port.")
+    folder = home(project)
+    log = folder / "ui.log"
+    (folder / "workspace.yaml").write_text(WORKSPACE, encoding="utf-8")
+    environment = {**os.environ, "DAGSTER_HOME": str(folder), "REELFUSE_PROJECT": str(project.folder)}
+    command = [
+        sys.executable,
+        "-m",
+        "dagster",
+        "dev",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "-w",
+        "workspace.yaml",
+    ]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    click.echo(f"Starting Dagster, with its log in {log}")
+    # Started in its own folder, so that no module of the project's can shadow one of ours.
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output) as server,
+    ):
+        try:
+            while server.poll() is None and not _answers(port):
+                time.sleep(0.2)
+            if server.poll() is None:
+                address = f"http://{HOST}:{port}/asset-groups"
+                click.echo(f"The UI is at {address}. Ctrl-C stops it.")
+                if browser:
+                    webbrowser.open(address)
+                _reload_on_save(project.folder, port, server)
+            raise ReelfuseError(f"Dagster stopped. See {log}")
+        except KeyboardInterrupt:
+            click.echo("Stopping")
+        finally:
+            server.terminate()
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def _reload_on_save(folder: Path, port: int, server: subprocess.Popen[bytes]) -> None:
+    """Settings are code versions, so it takes a reload for the UI to show an edited one as stale."""
+    for changes in watchfiles.watch(folder, recursive=False, yield_on_timeout=True, rust_timeout=1000):
+        if server.poll() is not None:
+            return
+        if any(Path(path).name == FILE for _, path in changes):
+            try:
+                load(folder)
+                DagsterGraphQLClient(HOST, port).reload_repository_location(LOCATION)
+                click.echo(f"Reloaded {FILE}")
+            except (ReelfuseError, DagsterGraphQLClientError) as error:
+                click.echo(f"Not reloaded. {error}", err=True)

@@ -1,0 +1,51 @@
+"""How the commands print: log lines that leave progress bars whole, and tables."""
+
+import logging
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from tqdm import tqdm
+
+
+class _AboveTheBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        stream = sys.stdout if record.levelno == logging.INFO else sys.stderr
+        tqdm.write(prefix + record.getMessage(), stream)
+        stream.flush()
+
+
+@contextmanager
+def showing_logs() -> Iterator[None]:
+    """Where there can be no progress bar, as in a log file, each checkpoint gets a line instead."""
+    handler = _AboveTheBars(logging.INFO if sys.stderr.isatty() else logging.DEBUG)
+    loggers = [logging.getLogger(name) for name in ("pipelines", "fusion", "store")]
+    for logger in loggers:
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+
+
+def print_table(rows: Sequence[Mapping[str, str | float | Text]], title: str = "") -> None:
+    table = Table(
+        box=box.SIMPLE_HEAD, title=title or None, title_justify="left", title_style="bold", pad_edge=False
+    )
+    for name, value in rows[0].items():
+        table.add_column(name, justify="right" if isinstance(value, float) else "left", overflow="fold")
+    for row in rows:
+        table.add_row(
+            *(
+                v if isinstance(v, Text) else Text(f"{v:.3f}" if isinstance(v, float) else v)
+                for v in row.values()
+            )
+        )
+    Console(width=None if sys.stdout.isatty() else 160).print(table)

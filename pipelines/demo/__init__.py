@@ -1,0 +1,50 @@
+"""The demo project: a small synthetic film catalogue, and a project file for it."""
+
+import csv
+import random
+from importlib.resources import files
+from pathlib import Path
+
+from pipelines import project
+from pipelines.demo.films import GENRES, plot, poster, title
+from store import ReelfuseError
+
+FOLDER = "demo"
+FILMS = 800
+
+
+def create(folder: Path, films: int = FILMS) -> Path:
+    """Write the demo into a new or empty folder. A demo that is already there is left as it is."""
+    settings = (files(__name__) / project.FILE).read_text(encoding="utf-8")
+    path = folder / project.FILE
+    if path.exists():
+        if not path.read_text(encoding="utf-8").startswith(settings.splitlines()[0]):
+            raise ReelfuseError(
+                f"{folder} holds another project. Give the demo a new folder: reelfuse demo DIR"
+            )
+    elif folder.exists() and any(folder.iterdir()):
+        raise ReelfuseError(f"{folder} is not empty. Give the demo a new folder: reelfuse demo DIR")
+    else:
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_text(settings, encoding="utf-8")
+    if not (folder / "movies.csv").exists():
+        _write_films(folder, films)
+    return folder
+
+
+def _write_films(folder: Path, films: int) -> None:
+    chance = random.Random(0)
+    (folder / "posters").mkdir(exist_ok=True)
+    rows = []
+    for number in range(1, films + 1):
+        genres = sorted(chance.sample(list(GENRES), chance.choice([1, 2, 2, 3])))
+        # Each genre shows in the plot, on the poster or in both, so neither is enough alone.
+        shown = {genre: chance.choice(["plot", "poster", "plot poster"]) for genre in genres}
+        told, drawn = ([genre for genre in genres if place in shown[genre]] for place in ("plot", "poster"))
+        name, file = title(chance), f"posters/{number:04}.jpg"
+        poster(chance, name, drawn).save(folder / file, quality=90)
+        rows.append(
+            [f"{number:04}", name, chance.randint(1950, 2025), plot(chance, told), file, "|".join(genres)]
+        )
+    with (folder / "movies.csv").open("w", encoding="utf-8", newline="") as table:
+        csv.writer(table).writerows([["id", "title", "year", "plot", "poster", "genres"], *rows])

@@ -1,0 +1,50 @@
+"""Texts to batches of token ids, without torch."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pipelines.runtime.graphs import Tensors
+
+
+class Tokenizer:
+    def __init__(self, recipe: dict[str, Any]) -> None:
+        import tokenizers
+
+        self.pad_id: int = recipe["pad_id"]
+        self._prompt: str = recipe["prompt"]
+        self._tokenizer = tokenizers.Tokenizer.from_str(recipe["tokenizer"])
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._room = recipe["window"] - self._tokenizer.num_special_tokens_to_add(False)
+
+    def pieces(self, texts: Iterable[str]) -> Iterator[list[list[int]]]:
+        """Each text's ids, cut into pieces that fit the model's window, each with its special tokens."""
+        prompted = [self._prompt + text for text in texts]
+        for encoding in self._tokenizer.encode_batch_fast(prompted, add_special_tokens=False):
+            encoding.truncate(self._room)
+            whole = self._tokenizer.post_process(encoding)
+            yield [piece.ids for piece in (whole, *whole.overflowing)]
+
+
+def batches(lengths: Sequence[int], tokens: int, slack: float) -> Iterator[list[int]]:
+    """Group rows into batches of about `tokens` tokens, in which padding is at most `slack` of any row."""
+    batch: list[int] = []
+    for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
+        longest = lengths[batch[0]] if batch else 0
+        if batch and (lengths[row] < longest * (1 - slack) or (len(batch) + 1) * longest > tokens):
+            yield batch
+            batch = []
+        batch.append(row)
+    if batch:
+        yield batch
+
+
+def pad(rows: Sequence[Sequence[int]], pad_id: int) -> Tensors:
+    """(input_ids, attention_mask), padded on the right."""
+    lengths = np.array([len(row) for row in rows])
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.full(mask.shape, pad_id, np.int64)
+    ids[mask] = np.concatenate(rows)
+    return ids, mask.astype(np.int64)

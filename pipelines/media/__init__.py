@@ -1,0 +1,8 @@
+"""From a cell that holds a path or a URL to bytes, and from bytes to arrays."""
+
+
+class BadInput(Exception):
+    """One row's input cannot be used. The message goes to the `failures` view, and the run goes on.
+
+    It reads "cause" or "cause: detail", so that rows can be counted by cause.
+    """

@@ -1,0 +1,69 @@
+"""Which file a cell means, and what is in it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pipelines.media import BadInput, downloads
+from pipelines.media.hashes import hash_files
+from store import ReelfuseError
+from store.hashing import hash_bytes
+
+MAX_BYTES = 256 * 2**20
+
+
+class Located(NamedTuple):
+    """A file with its hash, or else the reason that there is none."""
+
+    path: str | None
+    hash: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Locator:
+    root: Path
+    """The store, which holds the downloads and remembers the hashes."""
+    folders: Sequence[Path]
+    """Where relative paths start. A join of several tables has several."""
+
+    def locate(self, cells: Sequence[str]) -> list[Located]:
+        paths = [self._path(cell) for cell in cells]
+        hashes = iter(hash_files(self.root, [path for path in paths if isinstance(path, str)], MAX_BYTES))
+        located = []
+        for cell, path in zip(cells, paths, strict=True):
+            found = next(hashes) if isinstance(path, str) else path
+            if isinstance(found, BadInput):
+                located.append(Located(None, None, explain(str(found), cell)))
+            else:
+                located.append(Located(str(path), found, None))
+        return located
+
+    def _path(self, cell: str) -> str | BadInput:
+        if downloads.is_url(cell):
+            refusal = downloads.refusal(self.root, cell)
+            return BadInput(refusal) if refusal else str(downloads.stored_at(self.root, cell))
+        # os.path, since pathlib would take longer than the rest of a run with nothing to do.
+        relative = os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111
+        paths = [os.path.join(folder, relative) for folder in self.folders]  # noqa: PTH118
+        if len(paths) > 1:
+            paths = list({os.path.realpath(path) for path in paths if Path(path).exists()}) or paths[:1]
+        return paths[0] if len(paths) == 1 else BadInput("in the folders of several of the joined tables")
+
+
+def shown(cell: str) -> str:
+    return downloads.public(cell) if "://" in cell else cell[:300]
+
+
+def explain(cause: str, cell: str) -> str:
+    return f"{cause}: {shown(cell)}"
+
+
+def read(path: str, expected_hash: str) -> bytes:
+    """A vector is stored under its input's hash, so it must be made from those very bytes."""
+    content = Path(path).read_bytes()
+    if hash_bytes(content) != expected_hash:
+        raise ReelfuseError(f"{path} changed while it was being encoded. Run again; finished rows are kept.")
+    return content

@@ -1,0 +1,74 @@
+"""Files' content hashes, remembered until a file's size, mtime or ctime changes."""
+
+import os
+import sqlite3
+import stat
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from pipelines.media import BadInput
+from pipelines.media.concurrency import map_ahead
+from store.hashing import hash_file
+
+MISSING = "no such file"
+# Within one tick of a file system's clock, a file could change again and keep its stamp.
+SETTLED_NS = 2 * 10**9
+
+
+def hash_files(root: Path, paths: Sequence[str], max_bytes: float = float("inf")) -> list[str | BadInput]:
+    """Each file's hash, or why it has none. `root` is the store that keeps the memory."""
+    stamps = [_stamp(path, max_bytes) for path in paths]
+    hashes: dict[str, str | BadInput] = {}
+    (root / ".cache").mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(root / ".cache" / "hashes.sqlite", timeout=60)) as db:
+        db.execute(
+            "CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, stamp TEXT, hash TEXT) WITHOUT ROWID"
+        )
+        unknown = {}
+        db.execute("BEGIN")
+        for path, stamp in zip(paths, stamps, strict=True):
+            if isinstance(stamp, BadInput):
+                hashes[path] = stamp
+            elif row := db.execute(
+                "SELECT hash FROM files WHERE path = ? AND stamp = ?", (path, stamp)
+            ).fetchone():
+                hashes[path] = row[0]
+            else:
+                unknown[path] = stamp
+        db.commit()
+        hashes |= zip(unknown, map_ahead(_hash, unknown, workers=4), strict=True)
+        learnt = [
+            (p, stamp, hashes[p]) for p, stamp in unknown.items() if stamp and isinstance(hashes[p], str)
+        ]
+        with db:
+            db.executemany("REPLACE INTO files VALUES (?, ?, ?)", learnt)
+    return [hashes[path] for path in paths]
+
+
+def _stamp(path: str, max_bytes: float) -> str | BadInput:
+    """Empty for a file that is too new to be trusted."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 - several times faster, and called for every row
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return BadInput(MISSING)
+    except OSError as error:
+        return _unreadable(error)
+    if not stat.S_ISREG(status.st_mode):
+        return BadInput("not a file")
+    if status.st_size > max_bytes:
+        return BadInput(f"larger than {max_bytes / 2**20:.0f} MiB")
+    settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if settled else ""
+
+
+def _hash(path: str) -> str | BadInput:
+    try:
+        return hash_file(path)
+    except OSError as error:
+        return _unreadable(error)
+
+
+def _unreadable(error: OSError) -> BadInput:
+    return BadInput(f"cannot be read ({error.strerror})")

@@ -1,0 +1,200 @@
+"""The project file, `reelfuse.toml`, read and checked."""
+
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fusion import MODELS, Single
+from fusion.estimator import Estimator
+from fusion.tasks import Kind
+from pipelines.encoders import ENCODERS, Encoder
+from pipelines.sources import SOURCES, Source
+from pipelines.sources.source import Names
+from store import ReelfuseError
+from store.errors import choices
+from store.reader import FOLDER
+from store.views import SHARED_VIEWS
+
+FILE = "reelfuse.toml"
+FILES_SUFFIX = "_files"
+"""Ends the name of the observed source that stands for an asset's files."""
+
+M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class _Document(_Strict):
+    allow_private_urls: bool = False
+    datasets: dict[str, dict[str, Any]] = Field(min_length=1)
+    embeddings: dict[str, dict[str, Any]] = {}
+    experiments: dict[str, dict[str, Any]] = {}
+
+
+class _Column(_Strict):
+    dataset: str
+    column: str
+
+
+class _Study(_Strict):
+    inputs: Names = Field(min_length=1)
+    target: str
+    models: Names = ["gmu", "concat"]
+    task: Kind | None = None
+    seed: int = 0
+    options: dict[str, dict[str, Any]] = {}
+
+
+@dataclass(frozen=True)
+class EmbeddingSettings:
+    dataset: str
+    column: str
+    encoder: Encoder
+
+
+@dataclass(frozen=True)
+class ExperimentSettings:
+    dataset: str
+    inputs: list[str]
+    target: str
+    candidates: list[tuple[Estimator, list[str]]]
+    """Each untrained model, with the inputs that it gets."""
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    allow_private_urls: bool
+    datasets: dict[str, Source]
+    """Each comes after those that it reads."""
+    embeddings: dict[str, EmbeddingSettings]
+    experiments: dict[str, ExperimentSettings]
+
+    @property
+    def root(self) -> Path:
+        """The store's folder."""
+        return self.folder / FOLDER
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.datasets, *self.embeddings, *self.experiments]
+
+    def media_folders(self, dataset: str) -> list[Path]:
+        source = self.datasets[dataset]
+        inherited = [folder for name in source.upstream for folder in self.media_folders(name)]
+        return list(dict.fromkeys([file.parent for file in source.files(self.folder)] + inherited))
+
+
+def load(folder: Path) -> Project:
+    path = folder.resolve() / FILE
+    if not path.is_file():
+        raise ReelfuseError(
+            f"There is no {FILE} in {path.parent}. Start one with `reelfuse init TABLE`, or try `reelfuse demo`."
+        )
+    try:
+        document = _validated(_Document, tomllib.loads(path.read_text(encoding="utf-8-sig")), "the top level")
+        _check_names([*document.datasets, *document.embeddings, *document.experiments])
+        datasets = _datasets(document.datasets)
+        embeddings = {name: _embedding(name, table, datasets) for name, table in document.embeddings.items()}
+        experiments = {
+            name: _experiment(name, table, embeddings) for name, table in document.experiments.items()
+        }
+    except (ReelfuseError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ReelfuseError(f"{FILE}: {error}") from error
+    return Project(path.parent, document.allow_private_urls, datasets, embeddings, experiments)
+
+
+def _check_names(names: list[str]) -> None:
+    for name, uses in Counter([*names, *SHARED_VIEWS, *(name + FILES_SUFFIX for name in names)]).items():
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+            raise ReelfuseError(f"'{name}' cannot name an asset. Use a-z, then a-z, 0-9 and _.")
+        if uses > 1:
+            raise ReelfuseError(f"The name '{name}' is taken by another asset or view. Choose another.")
+
+
+def _datasets(tables: dict[str, dict[str, Any]]) -> dict[str, Source]:
+    datasets = {}
+    for name, table in tables.items():
+        where = f"[datasets.{name}]"
+        source = _lookup(SOURCES, table.pop("source", "table"), where, "source")
+        datasets[name] = _validated(source, table, where, also=["source"])
+        for upstream in datasets[name].upstream:
+            _lookup(tables, upstream, where, "dataset")
+    try:
+        order = TopologicalSorter({name: source.upstream for name, source in datasets.items()}).static_order()
+        return {name: datasets[name] for name in order}
+    except CycleError as error:
+        raise ReelfuseError(f"These datasets read each other: {' → '.join(error.args[1])}.") from error
+
+
+def _embedding(name: str, table: dict[str, Any], datasets: dict[str, Source]) -> EmbeddingSettings:
+    where, own = f"[embeddings.{name}]", list(_Column.model_fields)
+    if "encoder" not in table:
+        raise ReelfuseError(f"{where} needs `encoder`. {choices('', ENCODERS)}")
+    kind = _lookup(ENCODERS, table.pop("encoder"), where, "encoder")
+    encoder = _validated(
+        kind, {k: v for k, v in table.items() if k not in own}, where, also=[*own, "encoder"]
+    )
+    column = _validated(_Column, {k: v for k, v in table.items() if k in own}, where)
+    _lookup(datasets, column.dataset, where, "dataset")
+    return EmbeddingSettings(column.dataset, column.column.strip(), encoder)
+
+
+def _experiment(
+    name: str, table: dict[str, Any], embeddings: dict[str, EmbeddingSettings]
+) -> ExperimentSettings:
+    where = f"[experiments.{name}]"
+    study = _validated(_Study, table, where)
+    inputs = list(dict.fromkeys(study.inputs))
+    datasets = sorted({_lookup(embeddings, one, where, "embedding").dataset for one in inputs})
+    if len(datasets) > 1:
+        raise ReelfuseError(
+            f"{where} mixes embeddings of {' and '.join(datasets)}. Join those with source `sql`."
+        )
+    target = study.target.strip()
+    for one in inputs:
+        if embeddings[one].column.lower() == target.lower():
+            raise ReelfuseError(f"{where}: its input '{one}' is made from its target, '{target}'.")
+
+    models = {one: _lookup(MODELS, one, where, "model") for one in [*study.models, Single.name]}
+    for one in study.options:
+        _lookup(models, one, f"[experiments.{name}.options]", "model")
+    candidates = []
+    for one, kind in models.items():
+        options = {"seed": study.seed, "task": study.task, **study.options.get(one, {})}
+        model = _validated(kind, options, f"[experiments.{name}.options.{one}]")
+        candidates += [
+            (model, some) for some in ([[each] for each in inputs] if kind is Single else [inputs])
+        ]
+    return ExperimentSettings(datasets[0], inputs, target, candidates)
+
+
+def _lookup(known: Mapping[str, T], name: object, where: str, kind: str) -> T:
+    if not isinstance(name, str) or name not in known:
+        raise ReelfuseError(f"{where}: there is no {kind} '{name}'. {choices(str(name), known)}")
+    return known[name]
+
+
+def _validated(model: type[M], table: dict[str, Any], where: str, also: list[str] | None = None) -> M:
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and the spelling is the news.
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        key = ".".join(map(str, problem["loc"]))
+        messages = {
+            "extra_forbidden": f"{where} has no setting '{key}'. {choices(key, [*(also or []), *model.model_fields])}",
+            "missing": f"{where} needs `{key}`.",
+        }
+        other = f"{where}, `{key}`: {problem['msg'].removeprefix('Value error, ')}."
+        raise ReelfuseError(messages.get(problem["type"], other)) from error

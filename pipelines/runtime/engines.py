@@ -1,0 +1,97 @@
+"""What runs a model on batches: OpenVINO on a CPU, torch on a GPU or where OpenVINO cannot."""
+
+import copy
+import platform
+import shutil
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from pipelines.media.concurrency import map_ahead
+from pipelines.runtime.graphs import Built, Model, Tensors
+from pipelines.runtime.session import Array
+
+Tag = TypeVar("Tag")
+
+REFERENCE = "float32"
+
+
+class Engine(Protocol):
+    device: str
+    recipe: dict[str, Any]
+    precisions: list[str]
+    """Fastest first. The last is `REFERENCE`."""
+    likes_large_batches: bool
+
+    def run(self, batches: Iterable[tuple[Tag, Tensors]], precision: str) -> Iterator[tuple[Tag, Array]]:
+        """Each batch's float32 vectors, in order."""
+
+
+def best_engine(model: Model) -> Engine:
+    # Importing torch takes seconds, so it is asked only on a machine that has NVIDIA's driver.
+    if shutil.which("nvidia-smi"):
+        import torch
+
+        if torch.cuda.is_available():
+            return TorchEngine(model.built, "cuda")
+    graph, recipe = model.traced
+    return OpenVinoEngine(graph, recipe) if graph else TorchEngine(model.built, "cpu")
+
+
+class OpenVinoEngine:
+    """A stream on each core, each with a small batch of its own that stays in that core's cache."""
+
+    likes_large_batches = False
+
+    def __init__(self, graph: Path, recipe: dict[str, Any]) -> None:
+        import openvino as ov
+
+        self.recipe = recipe
+        self._graph, self._core = graph, ov.Core()
+        self._compiled: dict[str, Any] = {}
+        self.device = self._core.get_property("CPU", "FULL_DEVICE_NAME").strip()
+        has_bfloat16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self.precisions = ["bfloat16", REFERENCE] if has_bfloat16 else [REFERENCE]
+
+    def run(self, batches: Iterable[tuple[Tag, Tensors]], precision: str) -> Iterator[tuple[Tag, Array]]:
+        if precision not in self._compiled:
+            self._compiled.clear()
+            # The precision is always named: left alone, OpenVINO picks bfloat16 wherever it can.
+            hint = {"bfloat16": "bf16", REFERENCE: "f32"}[precision]
+            config = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": hint}
+            self._compiled[precision] = self._core.compile_model(self._graph, "CPU", config)
+        compiled, mine = self._compiled[precision], threading.local()
+
+        def infer(batch: tuple[Tag, Tensors]) -> tuple[Tag, Array]:
+            if not hasattr(mine, "request"):
+                mine.request = compiled.create_infer_request()
+            return batch[0], mine.request.infer(batch[1])[0]
+
+        # One request more than there are streams, so that none waits for Python.
+        return map_ahead(infer, batches, compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") + 1)
+
+
+class TorchEngine:
+    def __init__(self, built: Built, device: str) -> None:
+        import torch
+
+        self.recipe = built.recipe
+        self._module, self._where = built.module, device
+        self.likes_large_batches = on_gpu = device == "cuda"
+        self.device = torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} (torch)"
+        self.precisions = ["float16", "bfloat16", REFERENCE] if on_gpu else [REFERENCE]
+
+    def run(self, batches: Iterable[tuple[Tag, Tensors]], precision: str) -> Iterator[tuple[Tag, Array]]:
+        import torch
+
+        module = copy.deepcopy(self._module).to(self._where, getattr(torch, precision))
+
+        def infer(batch: tuple[Tag, Tensors]) -> tuple[Tag, Array]:
+            # cuDNN would otherwise compute "float32" convolutions with 10 bits of mantissa.
+            with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                tensors = [torch.tensor(array, device=self._where) for array in batch[1]]
+                return batch[0], module(*tensors).float().cpu().numpy()
+
+        # On a thread of its own, so that the next batch is prepared meanwhile.
+        return map_ahead(infer, batches, workers=1)

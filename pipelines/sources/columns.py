@@ -1,0 +1,123 @@
+"""From a source's columns to a dataset's: text ids, label lists, and one spelling of each split."""
+
+from collections.abc import Iterable
+
+import duckdb
+
+from pipelines.sources.source import ROW, Source
+from store import ReelfuseError
+from store.errors import choices
+from store.quoting import identifier, literal
+
+SPLITS = {
+    "train": ("train", "training"),
+    "dev": ("dev", "development", "val", "valid", "validate", "validation"),
+    "test": ("test", "testing"),
+}
+SEPARATORS = "|;,"
+
+
+def find(wanted: str, columns: Iterable[str], setting: str) -> str:
+    """The column that a setting names, in whatever letter case."""
+    names = list(columns)
+    for name in names:
+        if name.lower() == wanted.strip().lower():
+            return name
+    raise ReelfuseError(
+        f"`{setting}` names a column '{wanted}', which is not there. {choices(wanted, names)}"
+    )
+
+
+def standardize(db: duckdb.DuckDBPyConnection, raw: str, source: Source) -> str:
+    """A query for `ROW`, `id`, `split` if the source gives it, and the source's other columns."""
+    relation = db.sql(f"SELECT * EXCLUDE ({ROW}) FROM {raw}")
+    types, values = {}, {}
+    for column, kind in zip(relation.columns, map(str, relation.types), strict=True):
+        # A JSON field of mixed types, such as ids with and without quotes, is read as text.
+        value = f"({identifier(column)} ->> '$')" if kind == "JSON" else identifier(column)
+        types[column.strip()], values[column.strip()] = kind, value
+
+    id_column = find(source.id, values, "id")
+    values[id_column] = _as_id(values[id_column], types[id_column])
+    _check_ids(db, raw, values[id_column], id_column)
+    for name in (find(wanted, values, "labels") for wanted in source.labels):
+        values[name] = _as_list(db, raw, values[name], types[name], name)
+
+    selected = {ROW: ROW, "id": values[id_column]}
+    split_column = None
+    if source.split or "split" in map(str.lower, values):
+        split_column = find(source.split or "split", values, "split")
+        selected["split"] = _as_split(db, raw, values[split_column], split_column)
+    for name, value in values.items():
+        if name.lower() not in ("id", "split"):
+            selected[name] = value
+        elif name not in (id_column, split_column):
+            selected[f"source_{name}"] = value
+    return (
+        f"SELECT {', '.join(f'{value} AS {identifier(name)}' for name, value in selected.items())} FROM {raw}"
+    )
+
+
+def _first(db: duckdb.DuckDBPyConnection, raw: str, value: str, condition: str) -> tuple[int, str] | None:
+    rows = db.sql(
+        f"SELECT {ROW}, {value}::VARCHAR FROM {raw} WHERE {condition} ORDER BY 1 LIMIT 1"
+    ).fetchall()
+    return (rows[0][0], rows[0][1]) if rows else None
+
+
+def _as_text(value: str) -> str:
+    return f"nullif(trim({value}::VARCHAR), '')"
+
+
+def _as_id(value: str, kind: str) -> str:
+    # A data frame turns a column of whole numbers into floats at its first gap.
+    return (
+        f"regexp_replace({value}::VARCHAR, '\\.0$', '')" if kind in ("FLOAT", "DOUBLE") else _as_text(value)
+    )
+
+
+def _check_ids(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) -> None:
+    if not _first(db, raw, value, "true"):
+        raise ReelfuseError("There are no rows. What the store already holds is kept.")
+    if blank := _first(db, raw, value, f"{value} IS NULL"):
+        raise ReelfuseError(f"Row {blank[0]} has no id in column '{name}'. Give it one, or remove the row.")
+    repeats = f"SELECT {value}, min({ROW}, 2) FROM {raw} GROUP BY 1 HAVING count(*) > 1 ORDER BY 2 LIMIT 1"
+    for repeated, (first, second) in db.sql(repeats).fetchall():
+        raise ReelfuseError(
+            f"The id '{repeated}' in column '{name}' is in row {first} and again in row {second}. "
+            "Each row needs an id of its own."
+        )
+
+
+def _as_split(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) -> str:
+    text = _as_text(value)
+    cases = " ".join(
+        f"WHEN lower({text}) IN {spellings} THEN '{split}'" for split, spellings in SPLITS.items()
+    )
+    split = f"CASE {cases} END"
+    if unknown := _first(db, raw, text, f"{text} NOT NULL AND {split} IS NULL"):
+        raise ReelfuseError(
+            f"Row {unknown[0]} has '{unknown[1]}' in the split column '{name}'. "
+            "A split is train, dev (or val, validation), test, or blank for none."
+        )
+    return split
+
+
+def _as_list(db: duckdb.DuckDBPyConnection, raw: str, value: str, kind: str, name: str) -> str:
+    if kind.endswith("]"):
+        items = f"{value}::VARCHAR[]"
+    else:
+        text = _as_text(value)
+        bracketed = f"({text} LIKE '[%]')"
+        # One separator for the whole column, so that "Food, Drink|Travel" and "Food, Drink" agree.
+        used = (
+            s for s in SEPARATORS if _first(db, raw, text, f"NOT {bracketed} AND contains({text}, '{s}')")
+        )
+        separator = literal(next(used, SEPARATORS[0]))
+        items = (
+            f"CASE WHEN NOT {bracketed} THEN string_split({text}, {separator}) "
+            f"ELSE coalesce(try(from_json({text}, '[\"VARCHAR\"]')), try_cast({text} AS VARCHAR[])) END"
+        )
+        if broken := _first(db, raw, text, f"{text} NOT NULL AND {items} IS NULL"):
+            raise ReelfuseError(f"Row {broken[0]} of column '{name}' is not a list of labels: {broken[1]}")
+    return f"[trim(label) FOR label IN ({items}) IF trim(label) <> '']"

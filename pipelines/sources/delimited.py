@@ -1,0 +1,154 @@
+"""CSV and TSV files: where the header is, which rows are sound, and which columns hold numbers.
+
+DuckDB's sniffer is not used. Given one ragged row, or two titles with apostrophes, it settles on a
+dialect that drops or merges rows without an error.
+"""
+
+import codecs
+import csv
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipelines.sources.source import ROW
+from store import ReelfuseError
+from store.quoting import identifier, parquet
+from store.writer import Writer
+
+DELIMITERS = ",\t;|"
+HEADER_WITHIN = 50
+MAX_CELL = 16 * 2**20
+BATCH = 8192
+
+MISSING = "('', 'na', 'n/a', 'nan', 'null', 'none', '\\n', '#n/a', '-')"
+# Leading zeros and runs too long for a BIGINT mark a code, not an amount.
+WHOLE = r"[-+]?(0|[1-9]\d{0,17})"
+# (type, what every cell matches, what some cell must match). 1,234 could be either kind of comma.
+COLUMN_TYPES = [
+    ("BIGINT", WHOLE, ".*"),
+    ("DOUBLE", rf"({WHOLE}(\.\d*)?|[-+]?\.\d+)([eE][-+]\d+)?", ".*"),
+    ("DOUBLE", rf"{WHOLE}(,\d+)?", r".*,(\d{1,2}|\d{4,})|-?0,\d+"),
+    ("BOOLEAN", "(?i)true|false", ".*"),
+    ("DATE", r"\d{4}-\d\d-\d\d", ".*"),
+]
+
+
+def as_utf8(path: Path, encoding: str | None, writer: Writer) -> Path:
+    """The file itself if it is plain UTF-8, or else a scratch copy that is."""
+    if encoding is None:
+        with suppress(UnicodeDecodeError), path.open(encoding="utf-8") as file:
+            blocks = iter(lambda: file.read(2**20), "")
+            if not any("\ufeff" in block or "\0" in block for block in blocks):
+                return path
+        # Other single-byte encodings cannot be told from Windows-1252 by a few accents: they must be named.
+        guess = charset_normalizer.from_path(
+            path, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"]
+        ).best()
+        if guess is None:
+            raise ReelfuseError(
+                'It is not UTF-8, UTF-16 or Windows-1252. Name its encoding, as in encoding = "cp1251".'
+            )
+        encoding = guess.encoding
+    copy = writer.draft(path.suffix)
+    try:
+        codecs.lookup(encoding)
+        with (
+            path.open(encoding=encoding, newline="") as source,
+            copy.open("w", encoding="utf-8", newline="") as out,
+        ):
+            out.write(source.read(1).lstrip("\ufeff"))
+            out.writelines(source)
+    except (LookupError, UnicodeError) as error:
+        raise ReelfuseError(f"It cannot be read as {encoding}: {error}.") from error
+    return copy
+
+
+def read(db: duckdb.DuckDBPyConnection, path: Path, id_column: str, writer: Writer) -> str:
+    """A table expression for a UTF-8 file. `ROW` is the row that a spreadsheet would show."""
+    csv.field_size_limit(MAX_CELL)
+    delimiter, header_row, names = _find_header(path, id_column)
+    draft = writer.draft()
+    try:
+        _copy(_rows(path, delimiter, header_row, len(names), csv.QUOTE_MINIMAL), names, draft)
+    except csv.Error as error:
+        if delimiter != "\t":
+            raise ReelfuseError(str(error)) from error
+        # Most programs that write TSV quote nothing, and leave the quotation marks in a title bare.
+        _copy(_rows(path, delimiter, header_row, len(names), csv.QUOTE_NONE), names, draft)
+
+    table = parquet(draft)
+    columns = [
+        column if name.lower() == id_column.lower() else f"{_typed(db, table, column)} AS {column}"
+        for name, column in zip(names, map(identifier, names), strict=True)
+    ]
+    return f"(SELECT {', '.join(columns)}, {ROW} FROM {table})"
+
+
+def _find_header(path: Path, id_column: str) -> tuple[str, int, list[str]]:
+    """The first row that names the id column or, failing that, is filled and as wide as the next."""
+    candidates = []
+    for delimiter in DELIMITERS:
+        rows: list[tuple[int, list[str]]] = []
+        with path.open(encoding="utf-8", newline="") as file, suppress(csv.Error):
+            numbered = enumerate(csv.reader(file, delimiter=delimiter, skipinitialspace=True), 1)
+            rows += islice(((n, [c.strip() for c in row]) for n, row in numbered if any(row)), HEADER_WITHIN)
+        for (number, cells), (_, below) in zip(rows, rows[1:] + rows[-1:], strict=True):
+            names_id = id_column.lower() in map(str.lower, cells)
+            tabular = len(below) == len(cells) and sum(map(bool, cells)) > max(1, len(cells) / 2)
+            candidates.append((names_id, names_id or tabular, -number, len(cells), delimiter, cells))
+    if not candidates:
+        raise ReelfuseError("The file is empty.")
+    *_, negated_row, _, delimiter, cells = max(candidates, key=lambda candidate: candidate[:4])
+    while len(cells) > 1 and not cells[-1]:
+        cells.pop()
+    names = [cell or f"column{position}" for position, cell in enumerate(cells)]
+    lowered = [name.lower() for name in names]
+    if twice := [name for name in names if lowered.count(name.lower()) > 1]:
+        raise ReelfuseError(
+            f"The header, in row {-negated_row}, has two columns named '{twice[0]}'. Rename one."
+        )
+    return delimiter, -negated_row, names
+
+
+def _rows(path: Path, delimiter: str, header: int, width: int, quoting: int) -> Iterator[list[object]]:
+    number = 0
+    with path.open(encoding="utf-8", newline="") as file:
+        reader = csv.reader(file, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)  # type: ignore[arg-type]
+        try:
+            for number, row in enumerate(reader, 1):
+                cells = [cell.strip() or None for cell in row]
+                if number <= header or not any(cells):
+                    continue
+                if len(cells) < width or any(cells[width:]):
+                    raise ReelfuseError(
+                        f"Row {number} has {len(cells)} cells, and the header has {width}. "
+                        f"A cell that holds {delimiter!r} or a line break needs double quotes around it."
+                    )
+                yield [*cells[:width], number]
+        except csv.Error as error:
+            raise csv.Error(f"Row {number + 1} cannot be read ({error}). Check its double quotes.") from error
+
+
+def _copy(rows: Iterator[list[object]], names: list[str], draft: Path) -> None:
+    schema = pa.schema([*((name, pa.string()) for name in names), (ROW, pa.int64())])
+    with pq.ParquetWriter(draft, schema) as out:
+        while batch := list(islice(rows, BATCH)):
+            out.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
+
+
+def _typed(db: duckdb.DuckDBPyConnection, table: str, column: str) -> str:
+    """A column is converted only if that loses nothing. Anything doubtful stays text."""
+    cell = f"CASE WHEN lower({column}) NOT IN {MISSING} THEN {column} END"
+    for kind, every, some in COLUMN_TYPES:
+        value = f"try_cast(replace({cell}, ',', '.') AS {kind})"
+        misfit = f"{cell} NOT NULL AND (NOT regexp_full_match({cell}, '{every}') OR {value} IS NULL)"
+        if not db.sql(f"SELECT 1 FROM {table} WHERE {misfit} LIMIT 1").fetchall():
+            proof = f"SELECT 1 FROM {table} WHERE regexp_full_match({cell}, '{some}') LIMIT 1"
+            return value if db.sql(proof).fetchall() else column
+    return column

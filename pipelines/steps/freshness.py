@@ -1,0 +1,105 @@
+"""Whether a step's asset is up to date, by the manifest alone, and bringing it up to date."""
+
+import logging
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import duckdb
+
+from pipelines.steps.step import GONE, Outcome, Step
+from store import ReelfuseError, catalog
+from store.errors import choices
+from store.manifest import Embedding, Manifest
+from store.writer import Writer, writing
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class State:
+    kind: Literal["fresh", "new", "stale", "failed"]
+    why: str = ""
+    files_gone: bool = False
+    """Nothing else has changed, so what is stored is still the best that there is."""
+
+
+def own_state(step: Step, manifest: Manifest) -> State:
+    """The state of an asset if everything upstream of it is fresh."""
+    asset = manifest.asset(step.name)
+    if asset is None:
+        return State("new", "never built")
+    if asset.origin.recipe != step.recipe:
+        return State("stale", "its settings or its code changed")
+    if changed := [name for name in step.reads if asset.origin.reads.get(name) != manifest.version_of(name)]:
+        return State("stale", f"{', '.join(changed)} changed")
+    files = step.files(manifest)
+    if changed := [
+        name for name in files | asset.origin.files if files.get(name) != asset.origin.files.get(name)
+    ]:
+        gone = all(files.get(name) == GONE for name in changed)
+        return State("stale", f"{', '.join(changed)} {'cannot be found' if gone else 'changed'}", gone)
+    if isinstance(asset, Embedding) and asset.retry:
+        return State("stale", f"{asset.retry:,} downloads are to be tried again")
+    return State("fresh")
+
+
+def states(steps: Mapping[str, Step], manifest: Manifest) -> dict[str, State]:
+    found: dict[str, State] = {}
+    for name, step in steps.items():
+        state = own_state(step, manifest)
+        waiting = [one for one in step.upstream if found[one].kind != "fresh"]
+        if state.kind != "fresh" and name in manifest.errors:
+            state = State("failed", manifest.errors[name])
+        elif state.kind == "fresh" and waiting:
+            state = State("stale", f"it waits for {', '.join(waiting)}")
+        found[name] = state
+    return found
+
+
+def needed_for(steps: Mapping[str, Step], names: Collection[str], manifest: Manifest) -> list[str]:
+    """These assets and all upstream of them, except any that has merely lost its raw files."""
+    needed = set(names)
+    for name in needed - steps.keys():
+        raise ReelfuseError(f"There is no asset '{name}'. {choices(name, steps)}")
+    for name, step in reversed(list(steps.items())):
+        if name in needed:
+            needed.update(step.upstream)
+            if name not in names and (state := own_state(step, manifest)).files_gone:
+                log.warning(f"{name}: {state.why}, so what is stored is used as it is")
+                needed.remove(name)
+    return [name for name in steps if name in needed]
+
+
+def bring_up_to_date(step: Step, refresh: bool = False) -> Outcome:
+    started = time.monotonic()
+    with writing(step.project.root) as writer:
+        writer.retain(step.project.names)
+        if own_state(step, writer.manifest).kind == "fresh" and not (refresh and step.fetches):
+            if writer.manifest.errors.pop(step.name, None):
+                writer.checkpoint()
+            catalog.refresh(writer.root)
+            outcome = step.unchanged(writer.manifest)
+            log.info(f"{step.name}: {outcome.summary}")
+            return outcome
+        try:
+            outcome = _build(step, writer, refresh)
+        except Exception as error:
+            writer.manifest.errors[step.name] = str(error)
+            writer.checkpoint()
+            raise
+        writer.publish(step.name, outcome.asset)
+    log.info(f"{step.name}: {outcome.summary} in {time.monotonic() - started:.1f} s")
+    return outcome
+
+
+def _build(step: Step, writer: Writer, refresh: bool) -> Outcome:
+    for name in step.upstream:
+        if writer.manifest.outdated(name):
+            raise ReelfuseError(f"It reads '{name}', which is not up to date. Materialize that first.")
+    try:
+        return step.build(writer, refresh)
+    except duckdb.Error as error:
+        # What follows the first paragraph quotes our own SQL, which would only mislead.
+        raise ReelfuseError(str(error).partition("\n\n")[0]) from error

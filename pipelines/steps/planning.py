@@ -1,0 +1,65 @@
+"""Which inputs still need a vector, and what became of each row. DuckDB does it, in bounded memory."""
+
+from pathlib import Path
+
+import duckdb
+
+from pipelines.runtime.session import Item
+from store import ReelfuseError
+from store.hashing import hash_rows_sql
+from store.quoting import parquet
+from store.writer import Writer
+
+
+def pending(db: duckdb.DuckDBPyConnection, writer: Writer, inputs: Path, fingerprint: str) -> Path:
+    """(hash, value) of each distinct input that is in no part yet."""
+    firsts = f"SELECT min(file_row_number) AS first, hash FROM {parquet(inputs)} WHERE reason IS NULL GROUP BY hash"
+    if vectors := writer.manifest.vectors.get(fingerprint):
+        stored = parquet(writer.root / part.file for part in vectors.parts)
+        firsts = f"FROM ({firsts}) ANTI JOIN (SELECT hash FROM {stored}) USING (hash)"
+    wanted = f"file_row_number IN (SELECT first FROM ({firsts}))"
+    return writer.write_query(db, f"SELECT hash, value FROM {parquet(inputs)} WHERE {wanted}")
+
+
+def sample(pending: Path, size: int) -> list[Item]:
+    """A hash is as good as a random number, and the same in every run."""
+    with duckdb.connect() as db:
+        return [
+            Item(*row) for row in db.sql(f"FROM {parquet(pending)} ORDER BY hash LIMIT {size}").fetchall()
+        ]
+
+
+def index(db: duckdb.DuckDBPyConnection, writer: Writer, inputs: Path, failures: dict[str, str]) -> Path:
+    """(id, hash, reason) of each input, in the dataset's order."""
+    import pyarrow as pa
+
+    schema = pa.schema({"hash": pa.string(), "cause": pa.string()})
+    db.register("failed", pa.table([list(failures), list(failures.values())], schema=schema))
+    reason = "coalesce(reason, cause || coalesce(': ' || shown, ''))"
+    rows = f"(SELECT *, file_row_number AS position FROM {parquet(inputs)})"
+    return writer.write_query(
+        db, f"SELECT id, hash, {reason} AS reason FROM {rows} LEFT JOIN failed USING (hash) ORDER BY position"
+    )
+
+
+def content_hash(db: duckdb.DuckDBPyConnection, index: Path) -> str:
+    return db.sql(
+        f"SELECT {hash_rows_sql('id', 'hash')} FROM {parquet(index)} WHERE reason IS NULL"
+    ).fetchall()[0][0]
+
+
+def count_or_fail(db: duckdb.DuckDBPyConnection, table: Path, column: str) -> tuple[int, int]:
+    """The sound and the failed rows. When most fail, the fault is not in the rows, and nothing is published."""
+    [(rows, failed)] = db.sql(f"SELECT count(*), count(reason) FROM {parquet(table)}").fetchall()
+    if not rows:
+        raise ReelfuseError(f"Column '{column}' is blank in every row.")
+    if 2 * failed > rows:
+        [(count, (one, reason))] = db.sql(
+            f"SELECT count(*), min((id, reason)) FROM {parquet(table)} WHERE reason NOT NULL "
+            "GROUP BY split_part(reason, ': ', 1) ORDER BY 1 DESC LIMIT 1"
+        ).fetchall()
+        raise ReelfuseError(
+            f"{failed:,} of {rows:,} rows failed, so nothing stored was changed. "
+            f"The commonest cause, in {count:,} of them, is as for id '{one}': {reason}"
+        )
+    return rows - failed, failed
