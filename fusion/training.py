@@ -105,7 +105,8 @@ def _loss(task: Task, y: Tensor, balance: float) -> Callable[[Tensor, Tensor], T
 
 
 def _dropout(x: Tensor, rate: float) -> Tensor:
-    return functional.dropout(x, rate)
+    """Several times faster on a CPU than torch's own, whose Bernoulli draw is slow."""
+    return x * (torch.rand_like(x) >= rate) / (1 - rate)
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """The project file, `reelfuse.toml`, read and checked."""
 
+import keyword
 import re
 import tomllib
 from collections import Counter
@@ -25,6 +26,13 @@ from store.views import SHARED_VIEWS
 FILE = "reelfuse.toml"
 FILES_SUFFIX = "_files"
 """Ends the name of the observed source that stands for an asset's files."""
+
+# Dagster passes an upstream asset as a Python parameter, and refuses these as its name.
+_DAGSTER = (
+    "arg_dict bool conf config context dict float input input_arg_dict int meta output output_arg_dict "
+    "str type"
+)
+RESERVED = {*SHARED_VIEWS, *_DAGSTER.split(), *filter(str.islower, keyword.kwlist)}
 
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
@@ -86,6 +94,11 @@ class Project:
         return self.folder / FOLDER
 
     @property
+    def dagster_home(self) -> Path:
+        """In the store, so that deleting one cannot leave the other behind."""
+        return self.root / ".dagster"
+
+    @property
     def names(self) -> list[str]:
         return [*self.datasets, *self.embeddings, *self.experiments]
 
@@ -99,7 +112,7 @@ def load(folder: Path) -> Project:
     path = folder.resolve() / FILE
     if not path.is_file():
         raise ReelfuseError(
-            f"There is no {FILE} in {path.parent}. Start one with `reelfuse init TABLE`, or try `reelfuse demo`."
+            f"There is no {FILE} in {path.parent}. Run `reelfuse init TABLE` or `reelfuse demo`."
         )
     try:
         document = _validated(_Document, tomllib.loads(path.read_text(encoding="utf-8-sig")), "the top level")
@@ -115,11 +128,11 @@ def load(folder: Path) -> Project:
 
 
 def _check_names(names: list[str]) -> None:
-    for name, uses in Counter([*names, *SHARED_VIEWS, *(name + FILES_SUFFIX for name in names)]).items():
+    for name, uses in Counter([*names, *RESERVED, *(name + FILES_SUFFIX for name in names)]).items():
         if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
             raise ReelfuseError(f"'{name}' cannot name an asset. Use a-z, then a-z, 0-9 and _.")
         if uses > 1:
-            raise ReelfuseError(f"The name '{name}' is taken by another asset or view. Choose another.")
+            raise ReelfuseError(f"The name '{name}' is taken by another asset, or reserved. Choose another.")
 
 
 def _datasets(tables: dict[str, dict[str, Any]]) -> dict[str, Source]:
@@ -192,8 +205,9 @@ def _validated(model: type[M], table: dict[str, Any], where: str, also: list[str
         # A misspelt key is also a missing one, and the spelling is the news.
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         key = ".".join(map(str, problem["loc"]))
+        valid = [*(also or []), *model.model_fields]
         messages = {
-            "extra_forbidden": f"{where} has no setting '{key}'. {choices(key, [*(also or []), *model.model_fields])}",
+            "extra_forbidden": f"{where} has no setting '{key}'. {choices(key, valid)}",
             "missing": f"{where} needs `{key}`.",
         }
         other = f"{where}, `{key}`: {problem['msg'].removeprefix('Value error, ')}."

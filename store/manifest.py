@@ -110,7 +110,7 @@ class Manifest(BaseModel):
             return cls.model_validate(content)
         except (ValueError, KeyError, TypeError, ValidationError) as error:
             raise ReelfuseError(
-                f"{path} is damaged, or is not a reelfuse manifest. Restore it, or move it away to start anew."
+                f"{path} is damaged, or not a reelfuse manifest. Restore it, or move it away to start anew."
             ) from error
 
     def save(self, root: Path) -> None:

@@ -39,11 +39,11 @@ def coverage(step: Step, store: Store) -> dg.AssetCheckResult:
     manifest = store.manifest
     embedding = manifest.embeddings[step.name]
     total = manifest.datasets[embedding.dataset].rows
-    blank = total - embedding.rows - embedding.failed
+    lacking = f"{embedding.failed:,} failed and {total - embedding.rows - embedding.failed:,} are blank"
     return dg.AssetCheckResult(
         passed=embedding.rows >= MIN_COVERAGE * total,
         severity=dg.AssetCheckSeverity.WARN,
-        description=f"{embedding.rows:,} of {total:,} rows have a vector; {embedding.failed:,} failed and {blank:,} are blank",
+        description=f"{embedding.rows:,} of {total:,} rows have a vector; {lacking}",
         metadata={"coverage": embedding.rows / total},
     )
 

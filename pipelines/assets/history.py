@@ -1,17 +1,21 @@
 """Running a project's assets in this process, in the same Dagster history that its UI shows."""
 
+import glob
 import logging
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
 import dagster as dg
+from platformdirs import user_cache_path
 
 from pipelines.assets import definitions_of
 from pipelines.assets.tables import REFRESH_TAG
 from pipelines.project import Project
 from store import ReelfuseError
+from store.hashing import hash_values
 from store.writer import taking_turns
 
 log = logging.getLogger(__name__)
@@ -22,12 +26,18 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def home(project: Project) -> Path:
-    """The project's DAGSTER_HOME. It is in the store, so that deleting one cannot leave the other behind."""
-    folder = project.root / ".dagster"
+    """The project's DAGSTER_HOME, with our settings in it unless the user has put in their own."""
+    folder = project.dagster_home
     if not (folder / "dagster.yaml").exists():
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(str(files("pipelines") / "dagster.yaml"), folder / "dagster.yaml")
-    return folder
+    if glob.escape(str(folder)) == str(folder):
+        return folder
+    # Dagster takes this path for a pattern. With `[` in it, it finds no settings, and turns telemetry on.
+    link = user_cache_path("reelfuse", ensure_exists=True) / f"home-{hash_values(str(folder))}"
+    with suppress(FileExistsError):
+        link.symlink_to(folder, target_is_directory=True)
+    return link
 
 
 def materialize(project: Project, names: Sequence[str], refresh: bool = False) -> None:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from pipelines.media.downloads import public
+
 MAX_CELL = 80
 
 
@@ -20,4 +22,6 @@ def markdown_table(rows: Sequence[Mapping[str, object]]) -> str:
 
 def _cell(value: object) -> str:
     text = f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+    # A signed URL's token would otherwise be kept in the history.
+    text = re.sub(r"\b[a-zA-Z][\w+]{1,20}://\S+", lambda url: public(url[0]), text[: 100 * MAX_CELL])
     return plain(text if len(text) <= MAX_CELL else text[: MAX_CELL - 1] + "…")

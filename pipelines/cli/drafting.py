@@ -15,7 +15,6 @@ from pipelines.sources.source import ROW
 from pipelines.sources.table import TableSource
 from store import ReelfuseError
 from store.quoting import identifier
-from store.views import SHARED_VIEWS
 from store.writer import writing
 
 SAMPLE = 2000
@@ -48,7 +47,7 @@ class Column:
         )
         if self.kind == "VARCHAR[]" or (self.kind == "VARCHAR" and listed):
             return "labels"
-        if self.kind == "VARCHAR" and self.share(r"(\S+\s+){4}\S|\S{12}[。，]") > 0.5:
+        if self.kind == "VARCHAR" and self.share(r"(\S+\s+){4}\S|\S{12}[\u3002\uff0c]") > 0.5:
             return "text"
         if self.kind in ("VARCHAR", "BOOLEAN") and 1 < len(distinct) <= min(100, len(self.values) / 2):
             return "class"
@@ -90,7 +89,7 @@ def _columns(folder: Path, source: TableSource) -> list[Column]:
 
 
 def _draft(table: Path, columns: list[Column]) -> str:
-    taken = set(SHARED_VIEWS)
+    taken = set(project.RESERVED)
     key = _id_column(columns)
     by_role = {
         role: [c for c in columns if c.role == role] for role in ("split", "labels", "class", "text", "image")
@@ -118,7 +117,7 @@ def _draft(table: Path, columns: list[Column]) -> str:
             inputs.append(_fresh_name(f"{column.name}_{suffix}", taken))
             lines += [
                 f'\n[embeddings.{inputs[-1]}]\ndataset = "{dataset}"\ncolumn = {_toml(column.name)}',
-                f'encoder = "{encoder}"\nmodel = "{model}"  # any {encoder} model on the Hugging Face hub, or a folder',
+                f'encoder = "{encoder}"\nmodel = "{model}"  # a Hugging Face name, or a folder',
             ]
     if not inputs:
         lines.append(

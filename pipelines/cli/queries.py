@@ -1,9 +1,11 @@
 """`reelfuse sql` and `reelfuse export`."""
 
+import re
 import shutil
 import sys
 import tempfile
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import click
@@ -23,8 +25,9 @@ def print_query(folder: Path, query: str, form: str) -> None:
     if relation is None:  # A statement such as COPY has no result.
         return
     if form == "table":
+        columns = map(_abridged, count(1), relation.columns, map(str, relation.types))
         width = shutil.get_terminal_size((160, 0)).columns
-        relation.show(max_rows=MAX_ROWS, max_width=width)
+        relation.select(", ".join(columns)).show(max_rows=MAX_ROWS, max_width=width)
         return
     with tempfile.TemporaryDirectory() as scratch:
         result = Path(scratch, "result")
@@ -44,6 +47,16 @@ def export_view(folder: Path, name: str, output: Path | None) -> str:
     with replacing(path) as draft:
         opened.sql(f"COPY {identifier(name)} TO {literal(draft)} (FORMAT parquet, ROW_GROUP_SIZE 8192)")
     return f"Wrote {path}"
+
+
+def _abridged(position: int, name: str, kind: str) -> str:
+    """A whole vector would fill the screen. CSV and JSON keep every value."""
+    value = f"#{position}"
+    if re.fullmatch(r"FLOAT\[\d\d+\]", kind):
+        value = (
+            f"rtrim([round(x, 3) FOR x IN {value}[:4]]::VARCHAR, ']') || ', … ' || len({value}) || ' values]'"
+        )
+    return f"{value} AS {identifier(name)}"
 
 
 def _open(folder: Path) -> store.Store:

@@ -9,12 +9,12 @@ from shutil import which
 import click
 
 from fusion.results import headline
-from pipelines.assets.history import materialize
 from pipelines.cli.terminal import print_table, showing_logs
 from pipelines.project import Project, load
 from pipelines.steps import steps_of
-from pipelines.steps.freshness import needed_for
+from pipelines.steps.freshness import needed_for, own_state
 from store import Store
+from store.hashing import hash_values
 from store.manifest import Manifest
 
 NEXT = """\
@@ -29,28 +29,45 @@ For your own data: reelfuse init TABLE"""
 
 
 def run_assets(project: Project, names: Sequence[str], refresh: bool = False) -> None:
+    steps, manifest = steps_of(project), Manifest.load(project.root)
+    # Starting Dagster takes most of a run with nothing to do, so it is left out if it has seen this state.
+    last_seen = project.dagster_home / "last-clean-run"
     with showing_logs():
-        needed = needed_for(steps_of(project), names or project.names, Manifest.load(project.root))
-        materialize(project, needed, refresh)
+        needed = needed_for(steps, names or project.names, manifest)
+        seen = last_seen.exists() and last_seen.read_text() == _state(project, needed)
+        if seen and not refresh and all(own_state(steps[name], manifest).kind == "fresh" for name in needed):
+            for name in needed:
+                click.echo(f"{name}: {steps[name].unchanged(manifest).summary}")
+        else:
+            from pipelines.assets.history import materialize
 
-    store = Store(project.root)
-    if any(entry.failed for name, entry in store.manifest.embeddings.items() if name in needed):
-        click.echo('To see why rows failed: reelfuse sql "FROM failures"')
-    for name in filter(project.experiments.__contains__, needed):
-        split, rows = headline(store, name)
-        if rows:
-            click.echo()
-            print_table(rows, f"{name}: scores on the {split} rows, in order of the dev scores")
+            materialize(project, needed, refresh)
+            last_seen.write_text(_state(project, needed))
+    _print_results(Store(project.root), needed)
 
 
 def run_demo(folder: Path) -> None:
     from pipelines import demo
 
-    click.echo(
-        f"The demo in {folder} has {demo.FILMS} synthetic films: generated plots and posters, real encoders."
-    )
-    run_assets(load(demo.create(folder)), [])
+    project = load(demo.create(folder))
+    click.echo(f"The demo in {folder} has synthetic films: generated plots and posters, real encoders.")
+    run_assets(project, [])
     script = Path(sys.prefix, "bin", "activate")
     activate = f"  source {shlex.quote(str(script))}\n" if script.exists() and not which("reelfuse") else ""
     click.echo("The films are synthetic, so these scores say nothing about real ones.\n")
     click.echo(NEXT.format(activate=activate, folder=shlex.quote(str(folder))))
+
+
+def _state(project: Project, needed: list[str]) -> str:
+    return hash_values(Manifest.load(project.root).model_dump(), project.names, needed)
+
+
+def _print_results(store: Store, names: list[str]) -> None:
+    manifest = store.manifest
+    if any(entry.failed for name, entry in manifest.embeddings.items() if name in names):
+        click.echo('To see why rows failed: reelfuse sql "FROM failures"')
+    for name in filter(manifest.experiments.__contains__, names):
+        split, rows = headline(store, name)
+        if rows:
+            click.echo()
+            print_table(rows, f"{name}: scores on the {split} rows, in order of the dev scores")

@@ -32,7 +32,7 @@ class ImageEncoder(Encoder):
     def sessions(self, weights: Weights, fingerprint: str) -> list[Session]:
         from pipelines.media.image import Framing
 
-        engine = best_engine(Model(fingerprint, partial(self._build, weights)))
+        engine = best_engine(Model(self.model, fingerprint, partial(self._build, weights)))
         framing = TypeAdapter(Framing).validate_python(engine.recipe)
         return [
             Session(partial(_encode, engine, precision, framing, reduced), engine.device, precision)

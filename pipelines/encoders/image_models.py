@@ -66,8 +66,10 @@ class TransformerFeatures(nn.Module):
 
 
 def build(weights: Weights, name: str) -> Built:
+    folder = None if weights.name.startswith(TORCHVISION) else weights.folder()
     with loading(name, "an image"), torch.no_grad():
-        backbone = _backbone(weights)
+        architecture = weights.name.removeprefix(TORCHVISION)
+        backbone = _from_folder(folder) if folder else _torchvision(architecture, weights.revision, None)
         module = FromPixels(backbone).eval()
         probes = [_probe(*size) for size in ((301, 443), (520, 390), (128, 128))]
         ours = np.stack([pixels(probe, backbone.framing) for probe in probes])
@@ -88,10 +90,7 @@ def _probe(width: int, height: int) -> bytes:
     return file.getvalue()
 
 
-def _backbone(weights: Weights) -> Backbone:
-    if weights.name.startswith(TORCHVISION):
-        return _torchvision(weights.name.removeprefix(TORCHVISION), weights.revision, None)
-    folder = weights.folder()
+def _from_folder(folder: Path) -> Backbone:
     if (config := folder / "config.json").exists():
         return (_timm if "architecture" in json.loads(config.read_bytes()) else _transformers)(folder)
     checkpoints = list(folder.glob("*.pth"))

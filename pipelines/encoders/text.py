@@ -28,7 +28,7 @@ class TextEncoder(Encoder):
     """Left out, it is what a sentence-transformers model declares, or else the mean."""
 
     def sessions(self, weights: Weights, fingerprint: str) -> list[Session]:
-        engine = best_engine(Model(fingerprint, partial(self._build, weights)))
+        engine = best_engine(Model(self.model, fingerprint, partial(self._build, weights)))
         tokenizer = Tokenizer(engine.recipe)
         return [
             Session(partial(_encode, engine, precision, tokenizer), engine.device, precision)

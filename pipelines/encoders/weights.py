@@ -1,7 +1,7 @@
 """Where a model's weights are, and exactly which ones they are."""
 
-import logging
 import re
+import sys
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,8 +10,6 @@ from pathlib import Path
 from pipelines.media.hashes import hash_files
 from store import ReelfuseError
 from store.hashing import hash_values
-
-log = logging.getLogger(__name__)
 
 TORCHVISION = "torchvision/"
 HUB_NAME = r"\w[\w.-]*(/\w[\w.-]*)?"
@@ -32,7 +30,9 @@ class Weights:
         if self.local:
             return self.local
         import huggingface_hub as hub
+        from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 
+        (enable_progress_bars if sys.stderr.isatty() else disable_progress_bars)()
         with _hub_errors(self.name):
             for patterns in (["*.safetensors"], ["*pytorch_model*.bin"]):
                 wanted = {"allow_patterns": SMALL_FILES + patterns, "ignore_patterns": OTHER_RUNTIMES}
@@ -94,5 +94,6 @@ def _hub_errors(model: str) -> Iterator[None]:
     except (OSError, errors.HFValidationError, errors.EntryNotFoundError) as error:
         raise ReelfuseError(
             f"Could not get the model '{model}' from the Hugging Face hub, and no folder has that name. "
-            f"Check the spelling and the connection; a gated model needs `hf auth login`. ({type(error).__name__})"
+            "Check the spelling and the connection; a gated model needs `hf auth login`. "
+            f"({type(error).__name__})"
         ) from None

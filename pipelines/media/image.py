@@ -3,10 +3,11 @@
 import io
 import warnings
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from pipelines.media import BadInput
 
@@ -30,6 +31,10 @@ class Framing:
     round_offset: bool = True
     """torchvision rounds the crop's offset, and transformers drops the half pixel."""
 
+    @property
+    def least_side(self) -> int:
+        return REDUCED_MARGIN * (self.resize if isinstance(self.resize, int) else max(self.resize))
+
     def resized(self, width: int, height: int) -> tuple[int, int]:
         if not isinstance(self.resize, int):
             return self.resize
@@ -40,7 +45,7 @@ class Framing:
 def pixels(content: bytes, framing: Framing, reduced: bool = False) -> NDArray[np.uint8]:
     """[height, width, 3]. `reduced` lets a large JPEG be decoded at a half, quarter or eighth of its size."""
     try:
-        picture, (width, height), scale = _decode(content, framing, reduced)
+        picture, axes = _decode(content, framing.least_side if reduced else None)
     except UnidentifiedImageError:
         raise BadInput("not a picture") from None
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
@@ -48,30 +53,41 @@ def pixels(content: bytes, framing: Framing, reduced: bool = False) -> NDArray[n
 
     # Resampling only the part that the crop keeps gives the same pixels sooner.
     edges = []
-    for full, resized, crop in zip(
-        (width, height), framing.resized(width, height), framing.crop, strict=True
-    ):
-        offset = round((resized - crop) / 2) if framing.round_offset else (resized - crop) // 2
-        edges.append([full * edge / resized / scale for edge in (offset, offset + crop)])
+    for axis, size, crop in zip(axes, framing.resized(axes[0].full, axes[1].full), framing.crop, strict=True):
+        offset = round((size - crop) / 2) if framing.round_offset else (size - crop) // 2
+        edges.append([axis.start + axis.length * edge / size for edge in (offset, offset + crop)])
     (left, right), (top, bottom) = edges
     box = (left, top, min(right, picture.width), min(bottom, picture.height))
     return np.asarray(picture.resize(framing.crop, framing.resample, box))
 
 
-def _decode(content: bytes, framing: Framing, reduced: bool) -> tuple[Image.Image, tuple[int, int], float]:
-    """The upright RGB picture, its size before any reduction, and by how much it was reduced."""
+class _Axis(NamedTuple):
+    """One side of a picture: its pixels at full size, and where they lie among the decoded ones."""
+
+    full: int
+    start: float
+    length: float
+
+
+def _decode(content: bytes, least_side: int | None) -> tuple[Image.Image, list[_Axis]]:
     picture: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
-    size, scale = picture.size, 1.0
+    size = picture.size
     if size[0] * size[1] > MAX_PIXELS:
         raise BadInput(f"more than {MAX_PIXELS:,} pixels")
-    if reduced:
-        side = REDUCED_MARGIN * (framing.resize if isinstance(framing.resize, int) else max(framing.resize))
-        if drafted := picture.draft(None, (side, side)):
-            scale = size[0] / drafted[1][2]
-    lying = picture.size
+    drafted = picture.draft(None, (least_side, least_side)) if least_side else None
     picture.load()
+    orientation = picture.getexif().get(ExifTags.Base.Orientation)
     ImageOps.exif_transpose(picture, in_place=True)
-    return _as_rgb(picture), (size if picture.size == lying else size[::-1]), scale
+    if not drafted:
+        return _as_rgb(picture), [_Axis(side, 0, side) for side in picture.size]
+
+    # A reduced picture ends in a part of a pixel, which mirroring brings to the front.
+    sides = list(zip(size, drafted[1][2:], strict=True))[:: -1 if orientation in (5, 6, 7, 8) else 1]
+    mirrored = (orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8))
+    return _as_rgb(picture), [
+        _Axis(full, decoded - length if flipped else 0, length)
+        for (full, length), decoded, flipped in zip(sides, picture.size, mirrored, strict=True)
+    ]
 
 
 def _as_rgb(picture: Image.Image) -> Image.Image:

@@ -38,9 +38,7 @@ def fastest_faithful(sessions: Sequence[Session], sample: Sequence[Item], pendin
         found = _vectors(session, sample)
         if found.keys() == expected.keys():
             similar = np.array([cosines(found[key], vector) for key, vector in expected.items()])
-            log.debug(
-                f"{session.precision}: cosine to float32 is {similar.mean():.5f}, at worst {similar.min():.5f}"
-            )
+            log.debug(f"{session.precision}: mean cosine {similar.mean():.5f}, worst {similar.min():.5f}")
             if similar.mean() >= MEAN_COSINE and similar.min() >= WORST_COSINE:
                 return session
     return reference

@@ -43,8 +43,8 @@ class Built:
 class Model:
     """A model in both its forms, each made only if it is asked for."""
 
-    def __init__(self, fingerprint: str, build: Callable[[], Built]) -> None:
-        self._build = build
+    def __init__(self, name: str, fingerprint: str, build: Callable[[], Built]) -> None:
+        self._name, self._build = name, build
         self._folder = user_cache_path("reelfuse") / "graphs" / hash_values(fingerprint, version("openvino"))
 
     @cached_property
@@ -58,6 +58,7 @@ class Model:
         with FileLock(self._folder / "lock"):
             # The record is written last, so a graph that has one is whole.
             if not record.exists():
+                log.info(f"Loading and compiling {self._name}, which later runs will not need to do")
                 usable = _trace(self.built, graph)
                 with replacing(record) as draft:
                     draft.write_text(json.dumps({"usable": usable, "recipe": self.built.recipe}), "utf-8")
@@ -72,7 +73,6 @@ def _trace(built: Built, path: Path) -> bool:
     import openvino as ov
     import torch
 
-    log.info("Compiling the model for this processor; later runs reuse it")
     shapes = [[-1] * built.free_axes + list(tensor.shape[built.free_axes :]) for tensor in built.examples[0]]
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         batches = [tuple(map(torch.tensor, example)) for example in built.examples]

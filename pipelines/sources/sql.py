@@ -10,7 +10,7 @@ import duckdb
 from pydantic import field_validator
 
 from pipelines.sources.source import ROW, Source
-from store.quoting import identifier, literal, parquet
+from store.quoting import file_literal, identifier, literal, parquet
 from store.writer import Writer
 
 
@@ -38,10 +38,9 @@ class SqlSource(Source):
         files = {name: writer.root / writer.manifest.datasets[name].file for name in self.upstream}
         for name, file in files.items():
             db.execute(f"CREATE TABLE {identifier(name)} AS FROM {parquet(file)}").fetchall()
+        scratch = f"{literal(writer.scratch)}, {file_literal(writer.scratch)}"
         # Any other file that the query read could change without the dataset going stale.
-        db.execute(
-            f"SET allowed_directories = [{literal(writer.scratch)}]; SET enable_external_access = false"
-        )
+        db.execute(f"SET allowed_directories = [{scratch}]; SET enable_external_access = false")
         draft = writer.draft()
         db.sql(self.query).to_parquet(str(draft))
         return f"(SELECT *, row_number() OVER () AS {ROW} FROM {parquet(draft)})"

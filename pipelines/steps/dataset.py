@@ -91,7 +91,8 @@ class DatasetStep(Step):
                 )
             return f"SELECT * EXCLUDE ({ROW}) FROM {table}"
         db.register("__drawn", _as_table(splits.draw(db, table, source, self._saved_split)))
-        return f"SELECT id, split, * EXCLUDE (id, split, {ROW}) FROM {table} JOIN __drawn USING (id) ORDER BY {ROW}"
+        others = f"* EXCLUDE (id, split, {ROW})"
+        return f"SELECT id, split, {others} FROM {table} JOIN __drawn USING (id) ORDER BY {ROW}"
 
     @property
     def _saved_split(self) -> Path:

@@ -21,8 +21,8 @@ class ExperimentStep(Step):
 
     @property
     def description(self) -> str:
-        models = dict.fromkeys(model.name for model, _ in self.settings.candidates)
-        return f"Predicts {self.settings.target} from {', '.join(self.settings.inputs)} with {', '.join(models)}."
+        models = ", ".join(dict.fromkeys(model.name for model, _ in self.settings.candidates))
+        return f"Predicts {self.settings.target} from {', '.join(self.settings.inputs)} with {models}."
 
     @property
     def recipe(self) -> str:

@@ -76,6 +76,8 @@ def bring_up_to_date(step: Step, refresh: bool = False) -> Outcome:
     started = time.monotonic()
     with writing(step.project.root) as writer:
         writer.retain(step.project.names)
+        for name in filter(writer.manifest.outdated, step.upstream):
+            raise ReelfuseError(f"It reads '{name}', which is not up to date. Materialize that first.")
         if own_state(step, writer.manifest).kind == "fresh" and not (refresh and step.fetches):
             if writer.manifest.errors.pop(step.name, None):
                 writer.checkpoint()
@@ -95,9 +97,6 @@ def bring_up_to_date(step: Step, refresh: bool = False) -> Outcome:
 
 
 def _build(step: Step, writer: Writer, refresh: bool) -> Outcome:
-    for name in step.upstream:
-        if writer.manifest.outdated(name):
-            raise ReelfuseError(f"It reads '{name}', which is not up to date. Materialize that first.")
     try:
         return step.build(writer, refresh)
     except duckdb.Error as error:

@@ -20,7 +20,7 @@ from store.writer import Writer
 BATCH = 2048
 MAX_CHARACTERS = 1_000_000
 COLUMNS = ["id", "shown", "value", "hash", "reason"]
-"""Of the table of inputs. The encoder gets `value`, a failure names `shown`, and a row with a `reason` has failed."""
+"""The encoder gets `value`, a failure names `shown`, and a row with a `reason` has already failed."""
 
 
 def stream(query: str, db: duckdb.DuckDBPyConnection) -> Iterator[list[tuple[Any, ...]]]:

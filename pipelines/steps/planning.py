@@ -13,12 +13,13 @@ from store.writer import Writer
 
 def pending(db: duckdb.DuckDBPyConnection, writer: Writer, inputs: Path, fingerprint: str) -> Path:
     """(hash, value) of each distinct input that is in no part yet."""
-    firsts = f"SELECT min(file_row_number) AS first, hash FROM {parquet(inputs)} WHERE reason IS NULL GROUP BY hash"
+    table = parquet(inputs)
+    firsts = f"SELECT min(file_row_number) AS first, hash FROM {table} WHERE reason IS NULL GROUP BY hash"
     if vectors := writer.manifest.vectors.get(fingerprint):
         stored = parquet(writer.root / part.file for part in vectors.parts)
         firsts = f"FROM ({firsts}) ANTI JOIN (SELECT hash FROM {stored}) USING (hash)"
     wanted = f"file_row_number IN (SELECT first FROM ({firsts}))"
-    return writer.write_query(db, f"SELECT hash, value FROM {parquet(inputs)} WHERE {wanted}")
+    return writer.write_query(db, f"SELECT hash, value FROM {table} WHERE {wanted}")
 
 
 def sample(pending: Path, size: int) -> list[Item]:
@@ -49,7 +50,7 @@ def content_hash(db: duckdb.DuckDBPyConnection, index: Path) -> str:
 
 
 def count_or_fail(db: duckdb.DuckDBPyConnection, table: Path, column: str) -> tuple[int, int]:
-    """The sound and the failed rows. When most fail, the fault is not in the rows, and nothing is published."""
+    """The sound and the failed rows. When most fail, the fault is elsewhere, and nothing is published."""
     [(rows, failed)] = db.sql(f"SELECT count(*), count(reason) FROM {parquet(table)}").fetchall()
     if not rows:
         raise ReelfuseError(f"Column '{column}' is blank in every row.")

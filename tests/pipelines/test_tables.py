@@ -1,0 +1,163 @@
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from store import ReelfuseError
+
+SETTINGS = 'id = "code"\nlabels = ["genres"]\nsplit = "part"\n'
+CLEAN = """\
+code,title,rating,genres,part
+007,"Amélie, ou le café",8.25,Drama|Comedy,train
+010,'Tis the Season,7.5,Comedy,dev
+011,Ol' Rockin',,Horror|Drama,test
+"""
+EXPECTED = [
+    ("007", "train", "007", "Amélie, ou le café", 8.25, ["Drama", "Comedy"], "train"),
+    ("010", "dev", "010", "'Tis the Season", 7.5, ["Comedy"], "dev"),
+    ("011", "test", "011", "Ol' Rockin'", None, ["Horror", "Drama"], "test"),
+]
+RECORDS = [dict(zip(["code", "title", "rating", "genres", "part"], row[2:], strict=True)) for row in EXPECTED]
+
+
+def separated(by):
+    return CLEAN.replace(",", by).replace(f"{by} ou", ", ou")
+
+
+def rows_of(folder):
+    folder.build()
+    return folder.sql("FROM items")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        separated("\t"),
+        separated("\t").replace('"', ""),
+        "sep=;\n" + separated(";").replace("8.25", "8,25").replace("7.5", "7,5"),
+        "My films, 2020\n\n" + CLEAN,
+        "My films,,,,\n,,,,\n" + CLEAN,
+        CLEAN.replace("train\n", "train\n\n,,,,\n  \n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("code,title", " CODE , Title"),
+        CLEAN.replace(",,", ",N/A,"),
+        CLEAN.replace("Drama|Comedy", '"Drama, Comedy"').replace("Horror|Drama", '"Horror,Drama"'),
+        CLEAN.replace("Drama|Comedy", "\"['Drama', 'Comedy']\"").replace(
+            "Horror|Drama", '"[""Horror"",""Drama""]"'
+        ),
+    ],
+)
+def test_a_csv_as_people_save_it_reads_like_the_clean_one(folder, content):
+    assert rows_of(folder.table(content, SETTINGS)) == EXPECTED
+
+
+def test_json_lines_and_parquet_read_like_the_csv(folder):
+    assert rows_of(folder.table("\n".join(map(json.dumps, RECORDS)), SETTINGS, "items.jsonl")) == EXPECTED
+    pq.write_table(pa.Table.from_pylist(RECORDS), folder.path / "items.parquet")
+    assert rows_of(folder.table(None, SETTINGS, "items.parquet")) == EXPECTED
+
+
+def test_splits_have_one_spelling_and_a_column_named_split_is_used(folder):
+    folder.table("id,Split\n1,Training\n2,val\n3,Validation\n4,TEST\n5,\n")
+    assert [split for _, split in rows_of(folder)] == ["train", "dev", "dev", "test", None]
+
+
+def test_ids_are_text_whatever_their_type_in_the_file(folder):
+    assert [row[0] for row in rows_of(folder.table('{"id": 7}\n{"id": "08"}', name="a.jsonl"))] == ["7", "08"]
+    assert [row[0] for row in rows_of(folder.table('{"id": 7.0}\n{"id": 8.5}', name="a.jsonl"))] == [
+        "7",
+        "8.5",
+    ]
+
+
+def test_a_column_is_converted_only_when_nothing_is_lost(folder):
+    folder.table(
+        'id,zip,big,odd,day,n\n1,01234,12345678901234567890,"1,234",01/02/2024,3\n2,5,1,2,03/04/2024,4\n'
+    )
+    assert rows_of(folder)[0][2:] == ("01234", "12345678901234567890", "1,234", "01/02/2024", 3)
+
+
+def test_line_breaks_and_bare_quotes_stay_in_their_cells(folder):
+    assert rows_of(folder.table('id,plot\n1,"one\ntwo"\n'))[0][2] == "one\ntwo"
+    tsv = folder.table('id\tname\n1\t"Weird" Al\n2\t5" disk\n', name="items.tsv")
+    assert [row[2] for row in rows_of(tsv)] == ['"Weird" Al', '5" disk']
+
+
+def test_awkward_column_names_stay_names(folder):
+    folder.table('key,id,"a ""b""; DROP",x.y\n1,other,2,3\n', 'id = "key"').build()
+    assert folder.store.sql("FROM items").columns == ["id", "split", "key", "source_id", 'a "b"; DROP', "x.y"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("011", "007"), "'007' in column 'code' is in row 2 and again in row 4"),
+        (CLEAN.replace("010", ""), "Row 3 has no id"),
+        (CLEAN.replace("genres", "genre"), "`labels` names a column 'genres'.*Did you mean 'genre'"),
+        (CLEAN.replace("code", "number"), "`id` names a column 'code'.*number, title, rating"),
+        (CLEAN.replace("dev", "holdout"), "Row 3 has 'holdout'"),
+        (CLEAN.replace("the Season", "the, Season"), "Row 3 has 6 cells, and the header has 5"),
+        (CLEAN.replace("the Season", "the\nSeason"), "Row 3 has 2 cells"),
+        (CLEAN.replace("'Tis", '"Tis'), "Row 3 cannot be read"),
+        (CLEAN.replace("rating", "Title"), "two columns named 'title'"),
+        (CLEAN.splitlines()[0], "no rows"),
+        ("", "empty"),
+    ],
+)
+def test_a_faulty_table_is_named_with_its_row_and_the_stored_rows_are_kept(folder, content, message):
+    folder.table(CLEAN, SETTINGS).build()
+    with pytest.raises(ReelfuseError, match=rf"items\.csv.*{message}"):
+        folder.table(content, SETTINGS).build()
+    assert folder.sql("FROM items") == EXPECTED
+    assert folder.states()["items"].kind == "failed"
+
+
+def test_another_encoding_can_be_named(folder):
+    assert (
+        rows_of(folder.table("id,t\n1,Сталкер\n".encode("cp1251"), 'encoding = "cp1251"'))[0][2] == "Сталкер"
+    )
+
+
+JOIN = '''
+[datasets.good]
+source = "sql"
+query = """WITH items AS (FROM items WHERE rating > 0)
+SELECT items.*, votes FROM items JOIN Votes USING (id);"""
+
+[datasets.votes]
+path = "votes.csv"
+'''
+
+
+def test_a_query_joins_datasets_keeps_their_split_and_follows_their_changes(folder):
+    folder.write("votes.csv", "id,votes\n007,5\n011,6\n")
+    folder.table(CLEAN, SETTINGS + JOIN).build()
+    assert folder.steps["good"].upstream == ["items", "votes"]
+    assert folder.sql("SELECT id, split, votes FROM good") == [("007", "train", 5)]
+    folder.edit("votes.csv", "007,5", "007,9")
+    assert folder.states()["good"].kind == "stale"
+    folder.build()
+    assert folder.sql("SELECT votes FROM good") == [(9,)]
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("SELECT items.* FROM items, items b", "again in row"),
+        ("SELECT nope FROM items", "nope"),
+        ("FROM item", "no dataset 'item'. Did you mean 'items'"),
+        ("DROP TABLE items", "one SELECT"),
+        ("FROM good", "read each other"),
+        ("SELECT id FROM items, read_text('/nowhere/x.txt')", "disabled by configuration"),
+    ],
+)
+def test_a_faulty_query_is_explained(folder, query, message):
+    with pytest.raises(ReelfuseError, match=message):
+        folder.table(CLEAN, f'{SETTINGS}[datasets.good]\nsource = "sql"\nquery = "{query}"').build()
