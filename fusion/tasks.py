@@ -42,6 +42,7 @@ class Task:
                 f"The train rows have {len(labels):,} distinct target values. "
                 f"A classifier needs from 2 to {MAX_LABELS:,}."
             )
+        _check_spellings(labels)
         return cls(kind, labels)
 
     def covering(self, y: Targets) -> "Task":
@@ -49,7 +50,9 @@ class Task:
         if self.kind == "regression" or self.indicator:
             return self
         known = set(self.labels)
-        return Task(self.kind, self.labels + [one for one in _distinct(_plain(y)) if one not in known])
+        labels = self.labels + [one for one in _distinct(_plain(y)) if one not in known]
+        _check_spellings(labels)
+        return Task(self.kind, labels)
 
     def encode(self, y: Targets) -> Matrix:
         """Targets as [rows, labels]."""
@@ -98,6 +101,13 @@ def _plain(y: Targets) -> list[Any]:
 
 def _distinct(values: list[Any]) -> list[Any]:
     return sorted({one for value in values for one in (value if _is_list(value) else [value])})
+
+
+def _check_spellings(labels: list[Any]) -> None:
+    seen: dict[str, Any] = {}
+    for label in labels:
+        if (first := seen.setdefault(str(label).strip().lower(), label)) != label:
+            raise ReelfuseError(f"The target has both '{first}' and '{label}'. Spell each class one way.")
 
 
 def _checked_kind(asked: Kind | None, lists: bool, labels: list[Any]) -> Kind:

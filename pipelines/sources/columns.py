@@ -1,5 +1,6 @@
 """From a source's columns to a dataset's: text ids, label lists, and one spelling of each split."""
 
+import logging
 from collections.abc import Iterable
 
 import duckdb
@@ -8,6 +9,8 @@ from pipelines.sources.source import ROW, Source
 from store import ReelfuseError
 from store.errors import choices
 from store.quoting import identifier, literal
+
+log = logging.getLogger(__name__)
 
 SPLITS = {
     "train": ("train", "training"),
@@ -120,4 +123,19 @@ def _as_list(db: duckdb.DuckDBPyConnection, raw: str, value: str, kind: str, nam
         )
         if broken := _first(db, raw, text, f"{text} NOT NULL AND {items} IS NULL"):
             raise ReelfuseError(f"Row {broken[0]} of column '{name}' is not a list of labels: {broken[1]}")
-    return f"[trim(label) FOR label IN ({items}) IF trim(label) <> '']"
+    return _one_spelling(db, raw, f"[trim(label) FOR label IN ({items}) IF trim(label) <> '']", name)
+
+
+def _one_spelling(db: duckdb.DuckDBPyConnection, raw: str, labels: str, name: str) -> str:
+    """Labels that differ only in letter case are one label, under the spelling that is used most."""
+    counts = f"SELECT label, count(*) AS uses FROM (SELECT unnest({labels}) AS label FROM {raw}) GROUP BY 1"
+    spellings = (
+        f"SELECT list(label ORDER BY -uses, label) FROM ({counts}) GROUP BY lower(label) HAVING count(*) > 1"
+    )
+    usual = {other: first for ((first, *others),) in db.sql(spellings).fetchall() for other in others}
+    if not usual:
+        return labels
+    other = min(usual)
+    log.warning(f"Labels in '{name}' that differ only in case are merged, as '{other}' into '{usual[other]}'")
+    pairs = ", ".join(f"{literal(other)}: {literal(first)}" for other, first in usual.items())
+    return f"[coalesce((MAP {{{pairs}}})[label], label) FOR label IN {labels}]"

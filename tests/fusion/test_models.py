@@ -130,6 +130,7 @@ def test_three_inputs_have_a_gate_each_and_a_missing_one_is_shut():
         (np.array([[1, np.nan]] * 8), [0, 1] * 4, "partly NaN"),
         (np.ones((8, 2)), [0, 1, 2, 3] * 2, "classes or amounts"),
         (np.ones((8, 2)), ["a|b", "a", "b", "a"] * 2, "look like lists"),
+        (np.ones((8, 2)), ["Yes", "yes", "no", "no"] * 2, "both 'Yes' and 'yes'"),
         (np.ones((8, 2)), ["a"] * 8, "1 distinct target values"),
         (np.ones((8, 2)), ["a", None] * 4, "row 2 is None"),
         (np.ones((40, 2)), [f"{n}.5 kg" for n in range(40)], "looks like numbers"),

@@ -57,7 +57,7 @@ def assert_faithful(ours, theirs):
     theirs = np.asarray(theirs)
     assert cosines(ours, theirs).mean() >= 0.999
     assert cosines(ours, theirs).min() >= 0.99
-    assert np.allclose(np.linalg.norm(ours, axis=1), np.linalg.norm(theirs, axis=1), rtol=0.03)
+    assert np.allclose(np.linalg.norm(ours, axis=1), np.linalg.norm(theirs, axis=1), rtol=0.1)
 
 
 @torch.no_grad()

@@ -48,6 +48,7 @@ def rows_of(folder):
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("code,title", " CODE , Title"),
         CLEAN.replace(",,", ",N/A,"),
+        CLEAN.replace("Horror|Drama", "Horror | drama"),
         CLEAN.replace("Drama|Comedy", '"Drama, Comedy"').replace("Horror|Drama", '"Horror,Drama"'),
         CLEAN.replace("Drama|Comedy", "\"['Drama', 'Comedy']\"").replace(
             "Horror|Drama", '"[""Horror"",""Drama""]"'

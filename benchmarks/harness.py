@@ -1,0 +1,113 @@
+"""What every benchmark needs: the films, a project over them, and whole commands timed from outside."""
+
+import argparse
+import csv
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub.constants import HF_HOME
+
+REELFUSE = Path(sys.executable).parent / "reelfuse"
+BERT, RESNET = "google-bert/bert-base-uncased", "timm/resnet50.a1_in1k"
+
+PROJECT = """
+[datasets.movies]
+path = "movies.csv"
+id = "imdb_id"
+labels = ["genres"]
+split = "split"
+
+[embeddings.plots]
+dataset = "movies"
+column = "plot"
+encoder = "text"
+model = "{text}"
+
+[embeddings.posters]
+dataset = "movies"
+column = "poster"
+encoder = "image"
+model = "{image}"
+
+[experiments.genres]
+inputs = ["plots", "posters"]
+target = "genres"
+"""
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    peak_mb: float
+    output: str
+
+
+@dataclass(frozen=True)
+class Bench:
+    films: list[dict[str, str]]
+    scratch: Path
+
+    def project(self, name, films=None, text=BERT, image=RESNET) -> Path:
+        folder, films = self.scratch / name, films or self.films
+        folder.mkdir(exist_ok=True)
+        (folder / "reelfuse.toml").write_text(PROJECT.format(text=text, image=image))
+        with (folder / "movies.csv").open("w", encoding="utf-8", newline="") as file:
+            table = csv.DictWriter(file, films[0])
+            table.writeheader()
+            table.writerows(films)
+        return folder
+
+
+@contextmanager
+def bench(description) -> Iterator[Bench]:
+    """Downloaded models are shared with the user's cache. The cache of compiled graphs starts empty."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("table", type=Path, help="a CSV with imdb_id, plot, poster, genres and split")
+    parser.add_argument("--rows", type=int, help="take only the first rows")
+    arguments = parser.parse_args()
+    with arguments.table.open(encoding="utf-8", newline="") as file:
+        films = list(csv.DictReader(file))[: arguments.rows]
+    for film in films:
+        film["poster"] = str(arguments.table.resolve().parent / film["poster"])
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ |= {
+            "HF_HOME": HF_HOME,
+            "XDG_CACHE_HOME": f"{scratch}/cache",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+        }
+        print(f"{len(films):,} films on {processor()}\n", flush=True)
+        yield Bench(films, Path(scratch))
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo").read_text()
+    name, family = (re.search(rf"{field}\s*: (.*)", info) for field in ("model name", "cpu family"))
+    bfloat16 = "with" if "bf16" in info else "without"
+    return (
+        f"{os.cpu_count()} cores of {name and name[1]} (family {family and family[1]}), {bfloat16} bfloat16"
+    )
+
+
+def timed(*command, cwd) -> Run:
+    """GNU time measures the memory: a child of this process would inherit this process's peak."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        started = time.perf_counter()
+        done = subprocess.run(
+            ["time", "-f", "%M", "-o", peak.name, *command], cwd=cwd, capture_output=True, text=True
+        )
+        seconds = time.perf_counter() - started
+        if done.returncode:
+            sys.exit(done.stdout + done.stderr)
+        return Run(seconds, int(peak.read()) / 1024, done.stdout + done.stderr)
+
+
+def report(*cells) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
