@@ -14,7 +14,7 @@ class Settings(BaseModel):
     layers: int = Field(1, ge=1, le=8)
     hidden: int = Field(512, ge=1, le=16_384)
     dropout: float = Field(0.5, ge=0, lt=1)
-    input_dropout: float = Field(0.5, ge=0, lt=1)
+    input_dropout: float = Field(0.3, ge=0, lt=1)
     max_norm: float = Field(5.0, gt=0)
     balance: float = Field(0.5, ge=0, le=1)
     """A label's positives weigh (negatives / positives) to this power. 0 is the paper's plain loss."""
