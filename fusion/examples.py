@@ -1,5 +1,6 @@
 """Rows for a model: a matrix for each input, in which a row of NaN is a missing modality."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -66,7 +67,13 @@ def stored_splits(store: Store, inputs: Sequence[str], target: str) -> dict[str,
 
     column, table = identifier(target), identifier(dataset)
     kind = str(store.sql(f"SELECT {column} FROM {table}").types[0])
-    value = {"DECIMAL": f"{column}::DOUBLE", "DATE": f"{column}::VARCHAR"}.get(kind.partition("(")[0], column)
+    if re.search(r"STRUCT|MAP|UNION|BLOB|\]\[", kind):
+        raise ReelfuseError(f"The target '{target}' holds {kind}. It must be labels, classes or amounts.")
+    value = column if kind == "BOOLEAN" or kind.endswith(("INT", "INTEGER")) else f"{column}::VARCHAR"
+    if kind.endswith("]"):
+        value = f"[one FOR one IN {column}::VARCHAR[] IF one NOT NULL]"
+    elif kind.startswith(("FLOAT", "DOUBLE", "DECIMAL")):
+        value = f"{column}::DOUBLE"
     present = f"isfinite({column})" if kind in ("FLOAT", "DOUBLE") else f"{column} NOT NULL"
     rows = store.sql(f"SELECT split, id, {value} FROM {table} WHERE {present} ORDER BY id").fetchall()
     embedded = {one for name in inputs for one in store.ids(name)}

@@ -1,6 +1,7 @@
 """Garbage collection: free what nothing refers to, and merge small parts."""
 
 import re
+from collections.abc import Collection
 from itertools import groupby
 
 import numpy as np
@@ -9,22 +10,27 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from store import parts
-from store.manifest import STORED_FILE, VectorSet
+from store.manifest import STORED_FILE, Assets, VectorSet
 from store.writer import Writer
 
 PART_BYTES = 128 * 2**20
 
 
-def collect(writer: Writer) -> int:
-    """Returns the bytes freed. Only files that are named as the store names its own are ever deleted."""
+def collect(writer: Writer, names: Collection[str]) -> int:
+    """Keep what these assets use, and return the bytes freed. Only the store's own files are ever deleted."""
     manifest = writer.manifest
+    manifest.retain(names)
     before = sum(_stored_sizes(writer).values())
+    manifest.shelved = Assets()
+    manifest.started = {name: key for name, key in manifest.started.items() if name in names}
     fits = {key for experiment in manifest.experiments.values() for key in experiment.fits}
     manifest.fits = {key: fit for key, fit in manifest.fits.items() if key in fits}
     sets, manifest.vectors = manifest.vectors, {}
     for key, vectors in sets.items():
         indexes = [writer.root / e.file for e in manifest.embeddings.values() if e.fingerprint == key]
-        if indexes:
+        if key in manifest.started.values():
+            manifest.vectors[key] = vectors
+        elif indexes:
             used = pa.concat_tables(pq.ParquetFile(index).read(["hash"]) for index in indexes)["hash"]
             _compact(writer, vectors, used.combine_chunks())
     writer.commit()

@@ -1,6 +1,7 @@
 """The manifest: the one file that says what the store holds, and what each thing was made from."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -32,6 +33,8 @@ class Asset(BaseModel):
     origin: Origin
     version: str
     """Changes only if the content does."""
+    waiting: str = ""
+    """What is still to be fetched. While there is any, each run tries again."""
 
 
 class Dataset(Asset):
@@ -48,8 +51,6 @@ class Embedding(Asset):
     """(id, hash, reason) for each row that has an input. A row with a reason failed."""
     rows: int
     failed: int
-    retry: int = 0
-    """Failed rows that the next run tries again."""
 
 
 class Experiment(Asset):
@@ -82,12 +83,38 @@ class Fit(BaseModel):
     metrics: StoredFile
     predictions: StoredFile
 
+    @property
+    def files(self) -> list[str]:
+        return [self.config, self.weights, self.metrics, self.predictions]
 
-class Manifest(BaseModel):
-    reelfuse_format: int = FORMAT
+
+class Assets(BaseModel):
     datasets: dict[str, Dataset] = {}
     embeddings: dict[str, Embedding] = {}
     experiments: dict[str, Experiment] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return [name for section in Assets.model_fields for name in getattr(self, section)]
+
+    def asset(self, name: str) -> Asset | None:
+        return next(filter(None, (getattr(self, section).get(name) for section in Assets.model_fields)), None)
+
+    def put(self, name: str, asset: Asset | None) -> None:
+        """Replace whatever has this name. None removes it."""
+        for section in Assets.model_fields:
+            if asset and section == f"{type(asset).__name__.lower()}s":
+                getattr(self, section)[name] = asset
+            else:
+                getattr(self, section).pop(name, None)
+
+
+class Manifest(Assets):
+    reelfuse_format: int = FORMAT
+    shelved: Assets = Assets()
+    """Assets that have left the project file. They come back with their name, until `gc`."""
+    started: dict[str, str] = {}
+    """The fingerprint of each extraction that has begun and not ended, whose parts `gc` keeps."""
     vectors: dict[str, VectorSet] = {}
     fits: dict[str, Fit] = {}
     pins: dict[str, str] = {}
@@ -107,18 +134,51 @@ class Manifest(BaseModel):
                     f"{root} was written by a newer reelfuse (store format {content['reelfuse_format']}; "
                     f"this one reads up to {FORMAT}). Upgrade reelfuse to open it."
                 )
-            return cls.model_validate(content)
+            manifest = cls.model_validate(content)
         except (ValueError, KeyError, TypeError, ValidationError) as error:
             raise ReelfuseError(
                 f"{path} is damaged, or not a reelfuse manifest. Restore it, or move it away to start anew."
             ) from error
+        if lost := {file for file in manifest.files() if not (root / file).exists()}:
+            manifest._forget(lost)
+        return manifest
+
+    def _forget(self, lost: set[str]) -> None:
+        """Drop what rests on files that are gone, so that the next run makes just that again."""
+        for key, vectors in list(self.vectors.items()):
+            if any(part.file in lost for part in vectors.parts):
+                lost.add(key)
+                vectors.parts = [part for part in vectors.parts if part.file not in lost]
+            if not vectors.parts:
+                del self.vectors[key]
+        lost |= {key for key, fit in self.fits.items() if lost.intersection(fit.files)}
+        self.fits = {key: fit for key, fit in self.fits.items() if key not in lost}
+        for assets in (self, self.shelved):
+            for name in assets.names:
+                asset = assets.asset(name)
+                needs = [
+                    getattr(asset, "file", ""),
+                    getattr(asset, "fingerprint", ""),
+                    *getattr(asset, "fits", []),
+                ]
+                if lost.intersection(needs):
+                    assets.put(name, None)
+                    self.errors[name] = (
+                        "Some of its files are missing from the store. A run makes them again."
+                    )
 
     def save(self, root: Path) -> None:
         with replacing(root / FILE) as draft:
             draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
-    def asset(self, name: str) -> Asset | None:
-        return self.datasets.get(name) or self.embeddings.get(name) or self.experiments.get(name)
+    def retain(self, names: Collection[str]) -> bool:
+        """Show these assets and shelve all others. Returns whether anything changed."""
+        leaving = [(name, self, self.shelved) for name in self.names if name not in names]
+        returning = [(name, self.shelved, self) for name in self.shelved.names if name in names]
+        for name, here, there in leaving + returning:
+            there.put(name, here.asset(name))
+            here.put(name, None)
+        return bool(leaving or returning)
 
     def embedding(self, name: str) -> Embedding:
         if name not in self.embeddings:
@@ -142,9 +202,9 @@ class Manifest(BaseModel):
         )
 
     def files(self) -> set[str]:
+        assets = [shelf.asset(name) for shelf in (self, self.shelved) for name in shelf.names]
         return (
-            {dataset.file for dataset in self.datasets.values()}
-            | {embedding.file for embedding in self.embeddings.values()}
+            {asset.file for asset in assets if asset and hasattr(asset, "file")}
             | {part.file for vectors in self.vectors.values() for part in vectors.parts}
-            | {file for f in self.fits.values() for file in (f.config, f.weights, f.metrics, f.predictions)}
+            | {file for fit in self.fits.values() for file in fit.files}
         )

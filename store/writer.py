@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from store import catalog
 from store.atomic import move_into_place
 from store.hashing import hash_file, hash_values
-from store.manifest import Asset, Dataset, Embedding, Experiment, Manifest, Part, VectorSet
+from store.manifest import Asset, Manifest, Part, VectorSet
 from store.quoting import literal
 
 if TYPE_CHECKING:
@@ -70,22 +70,13 @@ class Writer:
 
     def publish(self, name: str, asset: Asset) -> None:
         """Commit `asset` as the current content of `name`."""
-        self._forget(name)
-        match asset:
-            case Dataset():
-                self.manifest.datasets[name] = asset
-            case Embedding():
-                self.manifest.embeddings[name] = asset
-            case Experiment():
-                self.manifest.experiments[name] = asset
+        self.manifest.put(name, asset)
+        self.manifest.errors.pop(name, None)
+        self.manifest.started.pop(name, None)
         self.commit()
 
     def retain(self, names: Collection[str]) -> None:
-        """Drop the views of all other assets. Their vectors and models stay until `gc`."""
-        known = self.manifest
-        if dropped := {*known.datasets, *known.embeddings, *known.experiments, *known.errors} - {*names}:
-            for name in dropped:
-                self._forget(name)
+        if self.manifest.retain(names):
             self.commit()
 
     def checkpoint(self) -> None:
@@ -95,11 +86,6 @@ class Writer:
     def commit(self) -> None:
         self.checkpoint()
         catalog.refresh(self.root)
-
-    def _forget(self, name: str) -> None:
-        known = self.manifest
-        for section in (known.datasets, known.embeddings, known.experiments, known.errors):
-            section.pop(name, None)
 
 
 def fingerprint(encoder: dict[str, Any]) -> str:

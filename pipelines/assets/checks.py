@@ -13,25 +13,29 @@ MIN_COVERAGE = 0.95
 
 
 def disjoint_splits(step: Step, store: Store) -> dg.AssetCheckResult:
-    """No group is in two splits, and no row is in two splits under different ids."""
+    """No group is in two splits, and no two rows in different splits have the same inputs."""
     source, table = step.project.datasets[step.name], identifier(step.name)
     columns = {name.lower(): identifier(name) for name in store.manifest.datasets[step.name].columns}
     group = columns.get(source.group.strip().lower()) if source.group else None
-    content = [
-        column for name, column in columns.items() if name not in ("id", "split", source.id.strip().lower())
-    ]
+    embedded = {one.column.lower() for one in step.project.embeddings.values() if one.dataset == step.name}
+    content = [column for name, column in columns.items() if name in embedded]
 
     def straddling(key: str) -> int:
         keys = f"SELECT 1 FROM {table} WHERE {key} NOT NULL GROUP BY {key} HAVING min(split) <> max(split)"
         return store.sql(f"SELECT count(*) FROM ({keys})").fetchall()[0][0]
 
     groups = straddling(group) if group else 0
-    copies = straddling(f"hash({', '.join(content)})") if content else 0
+    copies = straddling(_inputs_hash(content)) if content else 0
     return dg.AssetCheckResult(
         passed=not groups and not copies,
         severity=dg.AssetCheckSeverity.ERROR if groups else dg.AssetCheckSeverity.WARN,
         description=f"{groups:,} groups and {copies:,} repeated rows are in more than one split",
     )
+
+
+def _inputs_hash(columns: list[str]) -> str:
+    filled = " OR ".join(f"{column} NOT NULL" for column in columns)
+    return f"(CASE WHEN {filled} THEN hash({', '.join(columns)}) END)"
 
 
 def coverage(step: Step, store: Store) -> dg.AssetCheckResult:

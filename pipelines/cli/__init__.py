@@ -130,8 +130,7 @@ def gc(folder: Path) -> None:
 
     project = _project(folder)
     with writing(project.root) as writer:
-        writer.retain(project.names)
-        click.echo(f"Freed {collect(writer) / 1e6:,.1f} MB.")
+        click.echo(f"Freed {collect(writer, project.names) / 1e6:,.1f} MB.")
 
 
 def _project(folder: Path) -> "Project":

@@ -64,7 +64,7 @@ def write_project_file(folder: Path, table: Path) -> str:
         raise ReelfuseError(f"{path} exists already. Edit it, or remove it to start again.")
     relative = table if table.is_absolute() else Path(os.path.relpath(table, folder))
     try:
-        columns = _columns(folder, TableSource(path=relative.as_posix()))
+        columns = _columns(folder, TableSource(path=relative.as_posix(), id=""))
         text = _draft(relative, columns)
     except ReelfuseError as error:
         raise ReelfuseError(f"In {table}: {error}") from error

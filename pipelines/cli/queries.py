@@ -64,9 +64,7 @@ def _open(folder: Path) -> store.Store:
     with suppress(OSError):  # A read-only store can still be queried.
         catalog.refresh(opened.root)
     manifest = opened.manifest
-    if behind := [
-        n for n in [*manifest.datasets, *manifest.embeddings, *manifest.experiments] if manifest.outdated(n)
-    ]:
+    if behind := list(filter(manifest.outdated, manifest.names)):
         click.echo(
             f"Warning: {', '.join(behind)} came from data that has since changed. "
             "Their scores are hidden until `reelfuse run`.",

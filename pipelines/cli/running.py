@@ -30,6 +30,7 @@ For your own data: reelfuse init TABLE"""
 
 def run_assets(project: Project, names: Sequence[str], refresh: bool = False) -> None:
     steps, manifest = steps_of(project), Manifest.load(project.root)
+    manifest.retain(project.names)
     # Starting Dagster takes most of a run with nothing to do, so it is left out if it has seen this state.
     last_seen = project.dagster_home / "last-clean-run"
     with showing_logs():

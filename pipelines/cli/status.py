@@ -13,6 +13,7 @@ COLOURS = {"fresh": "green", "new": "cyan", "stale": "yellow", "failed": "red"}
 
 def show_status(project: Project) -> None:
     manifest = Manifest.load(project.root)
+    manifest.retain(project.names)
     print_table(
         [
             {

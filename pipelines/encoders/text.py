@@ -10,6 +10,7 @@ import numpy as np
 from pipelines.encoders.encoder import Encoder
 from pipelines.encoders.tokens import Tokenizer, batches, pad
 from pipelines.encoders.weights import Weights
+from pipelines.media import BadInput
 from pipelines.runtime.engines import Engine, best_engine
 from pipelines.runtime.graphs import Built, Model, Tensors
 from pipelines.runtime.session import Array, Encoded, Item, Session
@@ -60,6 +61,7 @@ class _Text:
 def _encode(engine: Engine, precision: str, tokenizer: Tokenizer, items: Iterable[Item]) -> Iterator[Encoded]:
     # A CPU gets no padding at all. A GPU gains more from a full batch than a little padding costs it.
     tokens, slack = (16_384, 0.1) if engine.likes_large_batches else (512, 0.0)
+    unknown: list[str] = []
 
     def prepared() -> Iterator[tuple[list[tuple[_Text, int]], Tensors]]:
         for window in _windows(iter(items)):
@@ -67,6 +69,8 @@ def _encode(engine: Engine, precision: str, tokenizer: Tokenizer, items: Iterabl
             for item, ids in zip(window, tokenizer.pieces(item.value for item in window), strict=True):
                 text = _Text(item.hash, len(ids))
                 pieces += [(text, piece) for piece in ids]
+                if not ids:
+                    unknown.append(item.hash)
             for batch in batches([len(ids) for _, ids in pieces], tokens, slack):
                 chosen = [pieces[row] for row in batch]
                 yield (
@@ -80,6 +84,7 @@ def _encode(engine: Engine, precision: str, tokenizer: Tokenizer, items: Iterabl
             text.lengths.append(length)
             if len(text.vectors) == text.pieces:
                 yield text.key, text.pooled(engine.recipe["unit_length"])
+    yield from ((key, BadInput("no word is in the model's vocabulary")) for key in unknown)
 
 
 def _windows(items: Iterator[Item]) -> Iterator[list[Item]]:

@@ -53,6 +53,7 @@ def build(folder: Path, name: str, pooling: str | None) -> Built:
         recipe = {
             "tokenizer": tokenizer.backend_tokenizer.to_str(),
             "pad_id": tokenizer.pad_token_id,
+            "unknown_id": tokenizer.unk_token_id,
             "window": min(stated, MAX_WINDOW) if stated < 10**8 else DEFAULT_WINDOW,
             "prompt": model.prompts.get(model.default_prompt_name) or "",
             "unit_length": isinstance(model[-1], Normalize),

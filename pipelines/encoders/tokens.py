@@ -13,6 +13,7 @@ class Tokenizer:
         import tokenizers
 
         self.pad_id: int = recipe["pad_id"]
+        self._unknown: int | None = recipe["unknown_id"]
         self._prompt: str = recipe["prompt"]
         self._tokenizer = tokenizers.Tokenizer.from_str(recipe["tokenizer"])
         self._tokenizer.no_padding()
@@ -20,9 +21,15 @@ class Tokenizer:
         self._room = recipe["window"] - self._tokenizer.num_special_tokens_to_add(False)
 
     def pieces(self, texts: Iterable[str]) -> Iterator[list[list[int]]]:
-        """Each text's ids, cut into pieces that fit the model's window, each with its special tokens."""
+        """Each text's ids, cut into pieces that fit the model's window, each with its special tokens.
+
+        A text of which the model knows nothing has no pieces.
+        """
         prompted = [self._prompt + text for text in texts]
         for encoding in self._tokenizer.encode_batch_fast(prompted, add_special_tokens=False):
+            if all(one == self._unknown for one in encoding.ids):
+                yield []
+                continue
             encoding.truncate(self._room)
             whole = self._tokenizer.post_process(encoding)
             yield [piece.ids for piece in (whole, *whole.overflowing)]

@@ -1,5 +1,6 @@
 """Media at URLs. Each is fetched once into the store, and from then on is a file like any other."""
 
+import logging
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,6 +14,8 @@ from store.hashing import hash_bytes
 
 if TYPE_CHECKING:
     import requests
+
+log = logging.getLogger(__name__)
 
 WORKERS = 8
 TIMEOUT = (10, 30)
@@ -47,28 +50,39 @@ def refusal(root: Path, url: str) -> str | None:
 
 
 def is_settled(root: Path, url: str) -> bool:
-    return stored_at(root, url).exists() or _refusal_note(root, url).exists()
+    path = stored_at(root, url)
+    return (path.exists() or _refusal_note(root, url).exists()) and not path.with_suffix(".retry").exists()
 
 
 def fetch_all(
     root: Path, urls: Iterable[str], max_bytes: int, allow_private: bool
 ) -> Iterator[tuple[str, str]]:
     """Yield each URL with why it is worth trying again, which is empty if it is now settled."""
+    kept: list[str] = []
     with _session(allow_private) as session:
 
         def fetch(url: str) -> tuple[str, str]:
-            note = _refusal_note(root, url)
+            path, note = stored_at(root, url), _refusal_note(root, url)
             try:
-                _download(session, url, stored_at(root, url), max_bytes)
+                _download(session, url, path, max_bytes)
                 note.unlink(missing_ok=True)
             except Refused as error:
-                with replacing(note) as draft:
-                    draft.write_text(str(error), encoding="utf-8")
+                # As when a signed URL has expired. The picture itself is as good as it was.
+                if path.exists():
+                    kept.append(f"{error}: {public(url)}")
+                else:
+                    with replacing(note) as draft:
+                        draft.write_text(str(error), encoding="utf-8")
             except BadInput as error:
+                if is_settled(root, url):
+                    path.with_suffix(".retry").touch()
                 return url, str(error)
+            path.with_suffix(".retry").unlink(missing_ok=True)
             return url, ""
 
         yield from map_ahead(fetch, urls, WORKERS, ahead=256)
+    if kept:
+        log.warning(f"{len(kept):,} URLs are now refused, so their earlier copies are kept. One is {kept[0]}")
 
 
 def _refusal_note(root: Path, url: str) -> Path:

@@ -5,6 +5,7 @@ import platform
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -68,8 +69,12 @@ class OpenVinoEngine:
                 mine.request = compiled.create_infer_request()
             return batch[0], mine.request.infer(batch[1])[0]
 
+        # The first batch goes alone. OpenVINO's bindings set up NumPy on first use, and can deadlock
+        # on the interpreter's lock if two threads get there at once.
+        batches = iter(batches)
+        yield from map(infer, islice(batches, 1))
         # One request more than there are streams, so that none waits for Python.
-        return map_ahead(infer, batches, compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") + 1)
+        yield from map_ahead(infer, batches, compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") + 1)
 
 
 class TorchEngine:

@@ -18,6 +18,7 @@ SPLITS = {
     "test": ("test", "testing"),
 }
 SEPARATORS = "|;,"
+SIGNED_URL = r"(?i)^\w+://([^/]*:[^/]*@|.*[?&][\w-]*(token|sig|key|secret|credential|auth)[\w-]*=)"
 
 
 def find(wanted: str, columns: Iterable[str], setting: str) -> str:
@@ -84,6 +85,11 @@ def _check_ids(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) -
         raise ReelfuseError("There are no rows. What the store already holds is kept.")
     if blank := _first(db, raw, value, f"{value} IS NULL"):
         raise ReelfuseError(f"Row {blank[0]} has no id in column '{name}'. Give it one, or remove the row.")
+    # Ids go into splits/, messages and the history.
+    if signed := _first(db, raw, value, f"regexp_matches({value}, '{SIGNED_URL}')"):
+        raise ReelfuseError(
+            f"The id in row {signed[0]} is a URL with a password or a token. Add an id column."
+        )
     repeats = f"SELECT {value}, min({ROW}, 2) FROM {raw} GROUP BY 1 HAVING count(*) > 1 ORDER BY 2 LIMIT 1"
     for repeated, (first, second) in db.sql(repeats).fetchall():
         raise ReelfuseError(

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
@@ -27,12 +28,15 @@ def saved_at(folder: Path, name: str, source: Source) -> Path:
     return folder / "splits" / ".".join(filter(None, [name, *settings, "csv"]))
 
 
-def draw(db: duckdb.DuckDBPyConnection, table: str, source: Source, path: Path) -> dict[str, str]:
-    """Each id's split: the saved one, or a new one, which is then saved."""
+def draw(
+    db: duckdb.DuckDBPyConnection, table: str, source: Source, targets: list[str], path: Path
+) -> dict[str, str]:
+    """Each id's split: the saved one, or a new one by the labels and `targets`, which is then saved."""
     saved = _load(path)
     columns = db.sql(f"FROM {table}").columns
     group = identifier(find(source.group, columns, "group")) if source.group else "NULL"
     labels = [identifier(find(label, columns, "labels")) for label in source.labels]
+    labels += [f"[{column}::VARCHAR]" for column in _classes(db, table, targets)]
     unit = f"coalesce('group ' || {group}::VARCHAR, 'id ' || id)"
     rows = db.sql(f"SELECT {', '.join(['id', unit, *labels])} FROM {table}").fetchall()
 
@@ -58,15 +62,30 @@ def draw(db: duckdb.DuckDBPyConnection, table: str, source: Source, path: Path) 
     return saved
 
 
+def _classes(db: duckdb.DuckDBPyConnection, table: str, targets: list[str]) -> Iterator[str]:
+    """The targets that hold one class a row, with enough rows to a class for sharing them out."""
+    rows = db.sql(f"FROM {table}")
+    for name, kind in zip(rows.columns, map(str, rows.types), strict=True):
+        if name.lower() in map(str.lower, targets) and not kind.endswith("]"):
+            column = identifier(name)
+            if rows.aggregate(f"3 * count(DISTINCT {column}) <= count(*)").fetchall()[0][0]:
+                yield column
+
+
 def _load(path: Path) -> dict[str, str]:
     saved: dict[str, str] = {}
     if path.exists():
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             for number, row in enumerate(csv.reader(file), 1):
                 if not row or row == ["id", "split"]:
                     continue
-                if len(row) != 2 or row[1] not in NAMES or saved.setdefault(row[0], row[1]) != row[1]:
+                if (
+                    len(row) != 2
+                    or "\ufffd" in row[0]
+                    or row[1] not in NAMES
+                    or saved.setdefault(row[0], row[1]) != row[1]
+                ):
                     raise ReelfuseError(
-                        f"Row {number} of {path} must give one id its one split, and is {row}."
+                        f"Row {number} of {path} must give one id its one split, in UTF-8, and is {row}."
                     )
     return saved

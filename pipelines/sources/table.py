@@ -1,12 +1,13 @@
 """Source `table`: a CSV, TSV, JSON Lines or Parquet file."""
 
+import re
 from pathlib import Path
 
 import duckdb
 
 from pipelines.sources.source import ROW, Source
 from store import ReelfuseError
-from store.quoting import file_literal, parquet
+from store.quoting import file_literal, identifier, literal, parquet
 from store.writer import Writer
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
@@ -35,13 +36,28 @@ class TableSource(Source):
                 f"There is no file {path}. A dataset's `path` starts from the project's folder."
             )
         if suffix in DELIMITED:
-            return delimited.read(db, delimited.as_utf8(path, self.encoding, writer), self.id, writer)
+            texts = [*self.labels, *filter(None, [self.group, self.split])]
+            return delimited.read(db, delimited.as_utf8(path, self.encoding, writer), self.id, texts, writer)
         if suffix in JSON:
-            text = file_literal(delimited.as_utf8(path, self.encoding, writer))
-            rows = f"read_json({text}, sample_size = -1, records = true, hive_partitioning = false)"
+            rows = _json_rows(db, delimited.as_utf8(path, self.encoding, writer), self.id)
         elif suffix in PARQUET:
             rows = parquet(path)
         else:
             known = ", ".join(DELIMITED + JSON + PARQUET)
             raise ReelfuseError(f"A table's name must end in one of {known}. Save it as CSV or Parquet.")
         return f"(SELECT *, row_number() OVER () AS {ROW} FROM {rows})"
+
+
+def _json_rows(db: duckdb.DuckDBPyConnection, path: Path, id_column: str) -> str:
+    """Left alone, DuckDB respells text that looks like a date or a UUID, and rounds a very long id."""
+    file = f"{file_literal(path)}, records = true, hive_partitioning = false"
+    guessed = db.sql(f"FROM read_json({file}, sample_size = -1, map_inference_threshold = -1)")
+    kinds, values = [], []
+    for name, kind in zip(guessed.columns, map(str, guessed.types), strict=True):
+        is_id, column = name.strip().lower() == id_column.strip().lower(), identifier(name)
+        as_written = "VARCHAR" if is_id else re.sub(r"^(DATE|TIME[A-Z_ ]*|UUID)", "VARCHAR", kind)
+        kinds.append(f"{literal(name)}: {literal(as_written)}")
+        values.append(
+            f"regexp_replace({column}, '\\.0$', '') AS {column}" if is_id and kind == "DOUBLE" else column
+        )
+    return f"(SELECT {', '.join(values)} FROM read_json({file}, columns = {{{', '.join(kinds)}}}))"

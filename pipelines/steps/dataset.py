@@ -90,7 +90,8 @@ class DatasetStep(Step):
                     "A column gives the split, so `ratios` and `seed` cannot apply. Remove them."
                 )
             return f"SELECT * EXCLUDE ({ROW}) FROM {table}"
-        db.register("__drawn", _as_table(splits.draw(db, table, source, self._saved_split)))
+        targets = [one.target for one in self.project.experiments.values() if one.dataset == self.name]
+        db.register("__drawn", _as_table(splits.draw(db, table, source, targets, self._saved_split)))
         others = f"* EXCLUDE (id, split, {ROW})"
         return f"SELECT id, split, {others} FROM {table} JOIN __drawn USING (id) ORDER BY {ROW}"
 

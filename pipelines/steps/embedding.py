@@ -75,6 +75,7 @@ class EmbeddingStep(Step):
             key = fingerprint(identity)
             pending = planning.pending(db, writer, table, key)
 
+        manifest.started[self.name] = key
         figures, failures = self._encode(writer, model, identity, pending)
         with writer.workspace(MEMORY) as db:
             index = planning.index(db, writer, table, failures)
@@ -91,7 +92,9 @@ class EmbeddingStep(Step):
             file=writer.keep(index, f"embeddings/{self.name}"),
             rows=rows,
             failed=failed,
-            retry=len(unfetched),
+            waiting=f"{len(unfetched):,} downloads are to be tried again, for {min(unfetched.values())}"
+            if unfetched
+            else "",
         )
         return _outcome(asset, **figures)
 

@@ -11,7 +11,7 @@ import duckdb
 from pipelines.steps.step import GONE, Outcome, Step
 from store import ReelfuseError, catalog
 from store.errors import choices
-from store.manifest import Embedding, Manifest
+from store.manifest import Manifest
 from store.writer import Writer, writing
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def own_state(step: Step, manifest: Manifest) -> State:
     """The state of an asset if everything upstream of it is fresh."""
     asset = manifest.asset(step.name)
     if asset is None:
-        return State("new", "never built")
+        return State("new", "a run has begun it" if step.name in manifest.started else "never built")
     if asset.origin.recipe != step.recipe:
         return State("stale", "its settings or its code changed")
     if changed := [name for name in step.reads if asset.origin.reads.get(name) != manifest.version_of(name)]:
@@ -40,9 +40,7 @@ def own_state(step: Step, manifest: Manifest) -> State:
     ]:
         gone = all(files.get(name) == GONE for name in changed)
         return State("stale", f"{', '.join(changed)} {'cannot be found' if gone else 'changed'}", gone)
-    if isinstance(asset, Embedding) and asset.retry:
-        return State("stale", f"{asset.retry:,} downloads are to be tried again")
-    return State("fresh")
+    return State("stale", asset.waiting) if asset.waiting else State("fresh")
 
 
 def states(steps: Mapping[str, Step], manifest: Manifest) -> dict[str, State]:
@@ -93,6 +91,8 @@ def bring_up_to_date(step: Step, refresh: bool = False) -> Outcome:
             raise
         writer.publish(step.name, outcome.asset)
     log.info(f"{step.name}: {outcome.summary} in {time.monotonic() - started:.1f} s")
+    if outcome.asset.waiting:
+        log.warning(f"{step.name}: {outcome.asset.waiting}")
     return outcome
 
 

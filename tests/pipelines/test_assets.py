@@ -9,6 +9,7 @@ from pipelines.assets import definitions_of
 from pipelines.assets.history import home
 from pipelines.assets.text import markdown_table
 from store import parts
+from tests.projects import MINILM, embedding
 
 
 def materialize(folder, *names):
@@ -86,7 +87,9 @@ def test_the_checks_pass_on_a_sound_store_and_fail_on_a_gappy_or_corrupt_one(fil
 
 def test_a_row_in_two_splits_is_a_warning_and_a_group_in_two_fails_every_run(folder):
     table = "id,user,text,split\n1,ann,same,train\n2,ann,same,test\n"
-    assert "1 repeated rows are in more than one split" in folder.table(table).cli("run")
+    assert "1 repeated rows are in more than one split" in folder.table(
+        table, embedding("v", "text", "text", MINILM)
+    ).cli("run", "items")
     for _ in range(2):
         assert "1 groups" in folder.table(table, 'group = "user"').cli("run", ok=False)
 

@@ -90,3 +90,13 @@ def test_a_urls_secrets_reach_no_failure_log_or_history(linked, server):
         path for path in (linked.path / "data").rglob("*") if path.is_file() and "datasets" not in path.parts
     ]
     assert [path for path in ours if SECRET.encode() in path.read_bytes()] == []
+
+
+def test_a_failed_refresh_keeps_the_earlier_copy_and_a_passing_fault_is_made_up_for(linked, server):
+    linked.build()
+    server.faults |= {"1.jpg": [403], "2.jpg": [503] * 20}
+    output = linked.cli("run", "--refresh")
+    assert all(part in output for part in ("7 reused, 0 failed", "HTTP 403", "HTTP 503"))
+    server.faults, server.aliases = {}, {"2.jpg": "9.jpg"}
+    assert linked.build()["vec"]["rows_encoded"] == 1
+    assert linked.states()["vec"].kind == "fresh"

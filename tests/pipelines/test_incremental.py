@@ -173,6 +173,7 @@ def test_a_run_that_is_stopped_goes_on_from_its_checkpoint_to_the_same_store(fol
     kept = saved()
     assert run.returncode != 0
     assert 0 < kept < rows
+    folder.cli("gc")
     assert f"vec: {rows - kept:,} encoded, {kept:,} reused" in folder.cli("run")
     assert saved() == rows
 
@@ -180,3 +181,33 @@ def test_a_run_that_is_stopped_goes_on_from_its_checkpoint_to_the_same_store(fol
     shutil.rmtree(folder.path / "data")
     folder.build()
     assert cosines(resumed, folder.store.matrix("vec")).min() > 0.9999
+
+
+def test_an_asset_that_returns_to_the_project_needs_no_raw_files(films):
+    shutil.rmtree(films.path / "posters")
+    whole = (films.path / "reelfuse.toml").read_text()
+    films.write("reelfuse.toml", whole.partition("[embeddings.poster")[0])
+    films.cli("run")
+    films.write("reelfuse.toml", whole)
+    assert "0 models trained, 3 reused" in films.cli("run", "genres")
+
+
+@pytest.mark.parametrize(
+    ("lost", "redone"),
+    [
+        ("vectors", "160 encoded"),
+        ("embeddings", "0 encoded"),
+        ("fits", "3 models trained"),
+        ("datasets", "read 160"),
+    ],
+)
+def test_files_lost_from_the_store_are_reported_and_made_again(films, lost, redone):
+    shutil.rmtree(films.path / "data" / lost)
+    assert "missing from the store" in films.cli("status")
+    assert redone in films.cli("run")
+    assert stale(films) == {}
+
+
+def test_a_text_with_no_known_word_gets_no_vector(folder):
+    folder.table("id,text\n1,rain\n2,snow 🚀\n3,🙂🙂\n", TEXT).build()
+    assert folder.sql("FROM failures") == [("vec", "3", "no word is in the model's vocabulary")]

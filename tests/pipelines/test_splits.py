@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from pipelines.sources.stratification import ROWS, stratify
 from store import ReelfuseError
+from tests.projects import MINILM, embedding
 
 RATIOS = (0.6, 0.1, 0.3)
 FREQUENCIES = {"common": 0.6, "usual": 0.3, "odd": 0.1, "rare": 0.02}
@@ -73,3 +74,12 @@ def test_an_edited_split_file_is_obeyed_and_a_damaged_one_is_refused(folder):
     folder.write("splits/items.csv", "id,split\n<<<<<<< HEAD\n")
     with pytest.raises(ReelfuseError, match="Row 2 of"):
         folder.build()
+
+
+def test_a_split_is_stratified_by_the_class_that_an_experiment_predicts(folder):
+    study = embedding("v", "id", "text", MINILM) + '[experiments.e]\ninputs = ["v"]\ntarget = "kind"'
+    folder.table("id,kind\n" + "".join(f"{n},k{n % 10}\n" for n in range(100)), study).build("items")
+    sizes = folder.sql(
+        "SELECT DISTINCT split, n FROM (SELECT split, kind, count(*) n FROM items GROUP BY ALL)"
+    )
+    assert sorted(sizes) == [("dev", 1), ("test", 3), ("train", 6)]

@@ -162,3 +162,20 @@ def test_a_query_joins_datasets_keeps_their_split_and_follows_their_changes(fold
 def test_a_faulty_query_is_explained(folder, query, message):
     with pytest.raises(ReelfuseError, match=message):
         folder.table(CLEAN, f'{SETTINGS}[datasets.good]\nsource = "sql"\nquery = "{query}"').build()
+
+
+def test_labels_that_look_like_a_decimal_comma_stay_labels(folder):
+    folder.table('id,tags\n1,"1,2"\n2,"1,10"\n3,1\n', 'labels = ["tags"]')
+    assert [row[2] for row in rows_of(folder)] == [["1", "2"], ["1", "10"], ["1"]]
+
+
+@pytest.mark.parametrize("key", ["10-11-12", "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", 10**30 + 1])
+def test_json_values_are_not_respelt(folder, key):
+    [row] = rows_of(folder.table(json.dumps({"id": key, "other": str(key)}), name="a.jsonl"))
+    assert (row[0], row[2]) == (str(key), str(key))
+
+
+def test_a_signed_url_cannot_be_an_id(folder):
+    with pytest.raises(ReelfuseError, match="row 2 is a URL with a password or a token") as error:
+        folder.table("id,x\nhttps://a.example/1.jpg?token=s3cr3t,1\n").build()
+    assert "s3cr3t" not in str(error.value)

@@ -146,7 +146,7 @@ def test_gc_merges_parts_and_leaves_files_that_it_did_not_write(root):
         file.write_text("mine")
     put(root, {"007": "a", "010": "c"})
     with writing(root) as writer:
-        assert collection.collect(writer) > 0
+        assert collection.collect(writer, ["vec"]) > 0
     [vectors] = Manifest.load(root).vectors.values()
     assert [part.rows for part in vectors.parts] == [2]
     assert len(list(root.glob("vectors/*/*"))) == 1
@@ -167,7 +167,7 @@ def test_any_run_of_commits_and_collections_leaves_the_last_commit(history):
                 put(root, expected := texts)
             else:
                 with writing(root) as writer:
-                    collection.collect(writer)
+                    collection.collect(writer, ["vec"])
         opened = store.open(root)
         wanted = [(one, tuple(vector_of(text).tolist())) for one, text in sorted(expected.items())]
         assert opened.sql("FROM vec ORDER BY id").fetchall() == wanted
