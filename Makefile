@@ -30,4 +30,4 @@ test: lint browser
 	$(BIN)/pytest
 
 test-full: lint browser
-	$(BIN)/pytest -m ''
+	$(BIN)/pytest -m 'not live'

@@ -25,10 +25,10 @@ def distinct_films(b, work, rows):
 
 with bench(__doc__) as b:
     timed(REELFUSE, "run", *SIZES, cwd=b.project("compile", b.films[:4], **MODELS))
-    report("work", "rows", "peak MB", "rows/s")
+    report("work", "rows", "peak MB")
     for work, sizes in SIZES.items():
         for rows in sizes:
             folder = b.project(f"{work}-{rows}", distinct_films(b, work, rows), **MODELS)
             timed(REELFUSE, "run", "movies", cwd=folder)
             run = timed(REELFUSE, "run", work, cwd=folder)
-            report(work, f"{rows:,}", f"{run.peak_mb:,.0f}", f"{rows / run.seconds:,.0f}")
+            report(work, f"{rows:,}", f"{run.peak_mb:,.0f}")

@@ -45,12 +45,16 @@ class _Strict(BaseModel):
 class _Document(_Strict):
     allow_private_urls: bool = False
     datasets: dict[str, dict[str, Any]] = Field(min_length=1)
+    datasheets: dict[str, dict[str, Any]] = {}
     embeddings: dict[str, dict[str, Any]] = {}
     experiments: dict[str, dict[str, Any]] = {}
 
 
-class _Column(_Strict):
+class _OfDataset(_Strict):
     dataset: str
+
+
+class _Column(_OfDataset):
     column: str
 
 
@@ -85,6 +89,8 @@ class Project:
     allow_private_urls: bool
     datasets: dict[str, Source]
     """Each comes after those that it reads."""
+    datasheets: dict[str, str]
+    """Each one's dataset."""
     embeddings: dict[str, EmbeddingSettings]
     experiments: dict[str, ExperimentSettings]
 
@@ -100,12 +106,12 @@ class Project:
 
     @property
     def names(self) -> list[str]:
-        return [*self.datasets, *self.embeddings, *self.experiments]
+        return [*self.datasets, *self.datasheets, *self.embeddings, *self.experiments]
 
     def media_folders(self, dataset: str) -> list[Path]:
         source = self.datasets[dataset]
         inherited = [folder for name in source.upstream for folder in self.media_folders(name)]
-        return list(dict.fromkeys([file.parent for file in source.files(self.folder)] + inherited))
+        return list(dict.fromkeys(source.media_folders(self.folder) + inherited))
 
 
 def load(folder: Path) -> Project:
@@ -116,15 +122,16 @@ def load(folder: Path) -> Project:
         )
     try:
         document = _validated(_Document, tomllib.loads(path.read_text(encoding="utf-8-sig")), "the top level")
-        _check_names([*document.datasets, *document.embeddings, *document.experiments])
+        _check_names([*document.datasets, *document.datasheets, *document.embeddings, *document.experiments])
         datasets = _datasets(document.datasets)
+        datasheets = {name: _datasheet(name, table, datasets) for name, table in document.datasheets.items()}
         embeddings = {name: _embedding(name, table, datasets) for name, table in document.embeddings.items()}
         experiments = {
             name: _experiment(name, table, embeddings) for name, table in document.experiments.items()
         }
     except (ReelfuseError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ReelfuseError(f"{FILE}: {error}") from error
-    return Project(path.parent, document.allow_private_urls, datasets, embeddings, experiments)
+    return Project(path.parent, document.allow_private_urls, datasets, datasheets, embeddings, experiments)
 
 
 def _check_names(names: list[str]) -> None:
@@ -148,6 +155,12 @@ def _datasets(tables: dict[str, dict[str, Any]]) -> dict[str, Source]:
         return {name: datasets[name] for name in order}
     except CycleError as error:
         raise ReelfuseError(f"These datasets read each other: {' → '.join(error.args[1])}.") from error
+
+
+def _datasheet(name: str, table: dict[str, Any], datasets: dict[str, Source]) -> str:
+    dataset = _validated(_OfDataset, table, f"[datasheets.{name}]").dataset
+    _lookup(datasets, dataset, f"[datasheets.{name}]", "dataset")
+    return dataset
 
 
 def _embedding(name: str, table: dict[str, Any], datasets: dict[str, Source]) -> EmbeddingSettings:

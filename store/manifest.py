@@ -14,7 +14,9 @@ FORMAT = 1
 FILE = "manifest.json"
 
 # Relative to the store and named after its content, so a manifest cannot point outside its folder.
-STORED_FILE = r"^(datasets|embeddings|vectors|fits)/\w+/[0-9a-f]{32}\.(parquet|json|safetensors)$"
+STORED_FILE = (
+    r"^(datasets|datasheets|embeddings|vectors|fits)/\w+/[0-9a-f]{32}\.(parquet|json|md|safetensors)$"
+)
 StoredFile = Annotated[str, StringConstraints(pattern=STORED_FILE)]
 
 
@@ -42,6 +44,12 @@ class Dataset(Asset):
     rows: int
     columns: dict[str, str]
     """A hash of each column's (id, value) pairs."""
+    dropped: str = ""
+    """How many of its source's rows were left out, and why."""
+
+
+class Datasheet(Asset):
+    file: StoredFile
 
 
 class Embedding(Asset):
@@ -90,6 +98,7 @@ class Fit(BaseModel):
 
 class Assets(BaseModel):
     datasets: dict[str, Dataset] = {}
+    datasheets: dict[str, Datasheet] = {}
     embeddings: dict[str, Embedding] = {}
     experiments: dict[str, Experiment] = {}
 

@@ -54,7 +54,7 @@ class Writer:
 
     def write_query(self, db: duckdb.DuckDBPyConnection, query: str) -> Path:
         draft = self.draft()
-        db.execute(f"COPY ({query}) TO {literal(draft)} (COMPRESSION zstd, ROW_GROUP_SIZE 16384)").fetchall()
+        db.execute(f"COPY ({query}) TO {literal(draft)} (COMPRESSION zstd, ROW_GROUP_SIZE 4096)").fetchall()
         return draft
 
     def add_part(

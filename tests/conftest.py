@@ -17,6 +17,7 @@ os.environ["XDG_CACHE_HOME"] = CACHE = tempfile.mkdtemp(prefix="reelfuse-tests-"
 
 from pipelines import demo  # noqa: E402
 from tests.projects import Folder  # noqa: E402
+from tests.services import Services  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -57,3 +58,25 @@ def shared_data():
     if not path.exists():
         pytest.skip("the real sample data is not here")
     return path
+
+
+@pytest.fixture(autouse=True)
+def impatient_client(monkeypatch, request):
+    if not request.node.get_closest_marker("live"):
+        monkeypatch.setattr("pipelines.web.client.FIRST_WAIT", 0.005)
+        monkeypatch.delenv("OMDB_API_KEY", raising=False)
+
+
+@pytest.fixture
+def services():
+    with Services(films=36) as server:
+        yield server
+
+
+@pytest.fixture
+def fresh(folder, services):
+    """The `mmimdb-fresh` recipe as far as its datasheet, pointed at the stand-ins."""
+    folder.cli("init", "--recipe", "mmimdb-fresh")
+    recipe = (folder.path / "reelfuse.toml").read_text()
+    folder.write("reelfuse.toml", services.settings(recipe.partition("[embeddings")[0]))
+    return folder

@@ -5,10 +5,10 @@ from typing import Any
 import dagster as dg
 
 from fusion.results import headline
-from pipelines.assets.text import markdown_table
+from pipelines.markdown import markdown_table
 from pipelines.steps.step import Outcome, Step
 from store import Store
-from store.manifest import Dataset, Embedding
+from store.manifest import Dataset, Datasheet, Embedding
 from store.quoting import identifier, literal, parquet
 
 PREVIEW_ROWS = 5
@@ -31,6 +31,8 @@ def metadata_of(step: Step, outcome: Outcome, store: Store) -> dict[str, Any]:
                 ),
                 "preview": _table(store, f"SELECT COLUMNS(*)::VARCHAR FROM {identifier(step.name)}"),
             }
+        case Datasheet() as sheet:
+            return {"datasheet": dg.MetadataValue.md((store.root / sheet.file).read_text(encoding="utf-8"))}
         case Embedding() as embedding:
             vectors = store.manifest.vectors[embedding.fingerprint]
             # From one part, since the view would join them all to show five rows.

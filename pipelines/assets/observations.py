@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from pipelines.assets.text import plain
+from pipelines.markdown import plain
 from pipelines.project import FILES_SUFFIX
 from pipelines.steps import Step
 from store.hashing import hash_values

@@ -8,7 +8,7 @@ import dagster as dg
 from pipelines.assets.checks import CHECKS
 from pipelines.assets.metadata import metadata_of
 from pipelines.assets.observations import record_what_was_read, source_key
-from pipelines.assets.text import plain
+from pipelines.markdown import plain
 from pipelines.steps import Step
 from pipelines.steps.freshness import bring_up_to_date
 from store import ReelfuseError, Store
@@ -16,6 +16,7 @@ from store import ReelfuseError, Store
 REFRESH_TAG = "reelfuse/refresh"
 KINDS = {
     "datasets": {"duckdb", "parquet"},
+    "datasheets": {"markdown"},
     "embeddings": {"huggingface", "parquet"},
     "experiments": {"pytorch"},
 }

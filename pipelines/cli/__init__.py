@@ -55,13 +55,16 @@ def demo(folder: Path, directory: Path) -> None:
 
 
 @main.command()
-@click.argument("table", type=click.Path(path_type=Path))
+@click.argument("table", type=click.Path(path_type=Path), required=False)
+@click.option("--recipe", metavar="NAME", help="A known study: mmimdb or mmimdb-fresh.")
 @click.pass_obj
-def init(folder: Path, table: Path) -> None:
-    """Write a commented reelfuse.toml from TABLE's columns."""
+def init(folder: Path, table: Path | None, recipe: str | None) -> None:
+    """Write a commented reelfuse.toml from TABLE's columns, or from a recipe."""
     from pipelines.cli.drafting import write_project_file
 
-    click.echo(write_project_file(folder, table))
+    if bool(table) == bool(recipe):
+        raise click.UsageError("Give either a TABLE or --recipe NAME.")
+    click.echo(write_project_file(folder, table or str(recipe)))
 
 
 @main.command()
@@ -110,15 +113,18 @@ def sql(folder: Path, query: str, form: str) -> None:
 
 @main.command()
 @click.argument("name")
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: named after NAME]")
 @click.option(
-    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: NAME.parquet]"
+    "--layout",
+    type=click.Choice(["mmimdb", "mmbt", "huggingface"]),
+    help="Write an MM-IMDb dataset, with its posters, as a folder that others' code reads.",
 )
 @click.pass_obj
-def export(folder: Path, name: str, output: Path | None) -> None:
-    """Write an embedding, or any other view, as one flat Parquet file."""
-    from pipelines.cli.queries import export_view
+def export(folder: Path, name: str, output: Path | None, layout: str | None) -> None:
+    """Write a view as one Parquet file, or a datasheet as Markdown."""
+    from pipelines.cli.exporting import export_asset
 
-    click.echo(export_view(folder, name, output))
+    click.echo(f"Wrote {export_asset(folder, name, output, layout)}")
 
 
 @main.command()

@@ -10,8 +10,9 @@ from pathlib import Path
 import duckdb
 
 from pipelines import project
+from pipelines.recipes import recipe
 from pipelines.sources.columns import SPLITS
-from pipelines.sources.source import ROW
+from pipelines.sources.reading import ROW, Reading
 from pipelines.sources.table import TableSource
 from store import ReelfuseError
 from store.quoting import identifier
@@ -58,23 +59,27 @@ class Column:
         return len({label for value in self.values for label in re.split(r"[|,;]", value)})
 
 
-def write_project_file(folder: Path, table: Path) -> str:
+def write_project_file(folder: Path, origin: Path | str) -> str:
+    """`origin` is a table's path, or a recipe's name."""
     path = folder / project.FILE
     if path.exists():
         raise ReelfuseError(f"{path} exists already. Edit it, or remove it to start again.")
+    text = _from_table(folder, origin) if isinstance(origin, Path) else recipe(origin)
+    path.write_text(text, encoding="utf-8")
+    return f"{text}\nWrote this to {path}. Look it over, then: reelfuse run"
+
+
+def _from_table(folder: Path, table: Path) -> str:
     relative = table if table.is_absolute() else Path(os.path.relpath(table, folder))
     try:
-        columns = _columns(folder, TableSource(path=relative.as_posix(), id=""))
-        text = _draft(relative, columns)
+        return _draft(relative, _columns(folder, TableSource(path=relative.as_posix(), id="")))
     except ReelfuseError as error:
         raise ReelfuseError(f"In {table}: {error}") from error
-    path.write_text(text, encoding="utf-8")
-    return f"{text}\nWrote this to {path}. Check its guesses, then: reelfuse run"
 
 
 def _columns(folder: Path, source: TableSource) -> list[Column]:
     with tempfile.TemporaryDirectory() as scratch, writing(Path(scratch)) as writer, duckdb.connect() as db:
-        rows = db.sql(f"SELECT * EXCLUDE ({ROW}) FROM {source.read(folder, db, writer)}")
+        rows = db.sql(f"SELECT * EXCLUDE ({ROW}) FROM {source.read(Reading('', folder, db, writer))}")
         tests = (f"count(DISTINCT {identifier(name)}) = count(*)" for name in rows.columns)
         [unique] = rows.aggregate(", ".join(tests)).fetchall()
         sample = rows.limit(SAMPLE).select("COLUMNS(*)::VARCHAR").fetchall()

@@ -1,4 +1,4 @@
-"""`reelfuse sql` and `reelfuse export`."""
+"""`reelfuse sql`."""
 
 import re
 import shutil
@@ -11,9 +11,7 @@ from pathlib import Path
 import click
 
 import store
-from store import ReelfuseError, catalog, views
-from store.atomic import replacing
-from store.errors import choices
+from store import catalog
 from store.quoting import identifier, literal
 
 COPY_OPTIONS = {"csv": "FORMAT csv, HEADER", "json": "FORMAT json, ARRAY"}
@@ -21,7 +19,7 @@ MAX_ROWS = 100
 
 
 def print_query(folder: Path, query: str, form: str) -> None:
-    relation = _open(folder).sql(query)
+    relation = open_store(folder).sql(query)
     if relation is None:  # A statement such as COPY has no result.
         return
     if form == "table":
@@ -36,19 +34,6 @@ def print_query(folder: Path, query: str, form: str) -> None:
             shutil.copyfileobj(file, sys.stdout.buffer)
 
 
-def export_view(folder: Path, name: str, output: Path | None) -> str:
-    opened = _open(folder)
-    if name not in (names := views.queries(opened.root, opened.manifest)):
-        raise ReelfuseError(f"The store has no view '{name}'. {choices(name, names)}")
-    path = output or Path(f"{name}.parquet")
-    # The table that a dataset was read from may well have this very name.
-    if output is None and path.exists():
-        raise ReelfuseError(f"{path} exists. To replace it, name it: --output {path}")
-    with replacing(path) as draft:
-        opened.sql(f"COPY {identifier(name)} TO {literal(draft)} (FORMAT parquet, ROW_GROUP_SIZE 8192)")
-    return f"Wrote {path}"
-
-
 def _abridged(position: int, name: str, kind: str) -> str:
     """A whole vector would fill the screen. CSV and JSON keep every value."""
     value = f"#{position}"
@@ -59,7 +44,7 @@ def _abridged(position: int, name: str, kind: str) -> str:
     return f"{value} AS {identifier(name)}"
 
 
-def _open(folder: Path) -> store.Store:
+def open_store(folder: Path) -> store.Store:
     opened = store.open(folder)
     with suppress(OSError):  # A read-only store can still be queried.
         catalog.refresh(opened.root)

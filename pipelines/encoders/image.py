@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import TypeAdapter
 
+from pipelines.concurrency import map_ahead
 from pipelines.encoders.encoder import Encoder
 from pipelines.encoders.weights import Weights
 from pipelines.media import BadInput, files
-from pipelines.media.concurrency import map_ahead
 from pipelines.runtime.engines import Engine, best_engine
 from pipelines.runtime.graphs import Built, Model, Tensors
 from pipelines.runtime.session import Encoded, Item, Session

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipelines.media.hashes import hash_files
+from pipelines.media.hashes import hash_folder
 from store import ReelfuseError
-from store.hashing import hash_values
 
 TORCHVISION = "torchvision/"
 HUB_NAME = r"\w[\w.-]*(/\w[\w.-]*)?"
@@ -47,19 +46,12 @@ def local_folder(model: str, project: Path) -> Path | None:
     return path if path.is_dir() else None
 
 
-def folder_hash(folder: Path, root: Path) -> str:
-    names = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
-    hashes = hash_files(root, [str(folder / name) for name in names])
-    return hash_values([name.as_posix() for name in names], [str(one) for one in hashes])
-
-
 def resolve(
     model: str, revision: str | None, project: Path, root: Path, pins: MutableMapping[str, str]
 ) -> Weights:
     """A name's revision is looked up once and kept in `pins`, so a later upload cannot change the vectors."""
     if folder := local_folder(model, project):
-        return Weights("folder", folder_hash(folder, root), folder)
+        return Weights("folder", hash_folder(root, folder), folder)
     if not re.fullmatch(HUB_NAME, model):
         raise ReelfuseError(f"The model '{model}' is neither a folder nor a name on the Hugging Face hub.")
     key = f"{model}@{revision}" if revision else model

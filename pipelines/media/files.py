@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pipelines.media import BadInput, downloads
 from pipelines.media.hashes import hash_files
+from pipelines.web.errors import public
 from store import ReelfuseError
 from store.hashing import hash_bytes
 
@@ -54,7 +55,7 @@ class Locator:
 
 
 def shown(cell: str) -> str:
-    return downloads.public(cell) if "://" in cell else cell[:300]
+    return public(cell) if "://" in cell else cell[:300]
 
 
 def explain(cause: str, cell: str) -> str:

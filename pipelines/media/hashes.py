@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from pipelines.concurrency import map_ahead
 from pipelines.media import BadInput
-from pipelines.media.concurrency import map_ahead
-from store.hashing import hash_file
+from store.hashing import hash_file, hash_values
 
 MISSING = "no such file"
 # Within one tick of a file system's clock, a file could change again and keep its stamp.
@@ -45,6 +45,14 @@ def hash_files(root: Path, paths: Sequence[str], max_bytes: float = float("inf")
         with db:
             db.executemany("REPLACE INTO files VALUES (?, ?, ?)", learnt)
     return [hashes[path] for path in paths]
+
+
+def hash_folder(root: Path, folder: Path) -> str:
+    """One hash of the names and contents of a folder's files, but for hidden ones."""
+    names = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+    hashes = hash_files(root, [str(folder / name) for name in names])
+    return hash_values([name.as_posix() for name in names], [str(one) for one in hashes])
 
 
 def _stamp(path: str, max_bytes: float) -> str | BadInput:

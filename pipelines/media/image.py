@@ -44,12 +44,7 @@ class Framing:
 
 def pixels(content: bytes, framing: Framing, reduced: bool = False) -> NDArray[np.uint8]:
     """[height, width, 3]. `reduced` lets a large JPEG be decoded at a half, quarter or eighth of its size."""
-    try:
-        picture, axes = _decode(content, framing.least_side if reduced else None)
-    except UnidentifiedImageError:
-        raise BadInput("not a picture") from None
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise BadInput(f"a damaged picture ({str(error).partition(' (')[0]})") from None
+    picture, axes = _decoded(content, framing.least_side if reduced else None)
 
     # Resampling only the part that the crop keeps gives the same pixels sooner.
     edges = []
@@ -67,6 +62,19 @@ class _Axis(NamedTuple):
     full: int
     start: float
     length: float
+
+
+def upright(content: bytes) -> Image.Image:
+    return _decoded(content, None)[0]
+
+
+def _decoded(content: bytes, least_side: int | None) -> tuple[Image.Image, list[_Axis]]:
+    try:
+        return _decode(content, least_side)
+    except UnidentifiedImageError:
+        raise BadInput("not a picture") from None
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        raise BadInput(f"a damaged picture ({str(error).partition(' (')[0]})") from None
 
 
 def _decode(content: bytes, least_side: int | None) -> tuple[Image.Image, list[_Axis]]:

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from pipelines.media.concurrency import map_ahead
+from pipelines.concurrency import map_ahead
 from pipelines.runtime.graphs import Built, Model, Tensors
 from pipelines.runtime.session import Array
 

@@ -1,9 +1,31 @@
 """The registry of sources, by the name that `source = …` takes."""
 
+from pipelines.sources.cinemagoer import CinemagoerSource
+from pipelines.sources.imdb import ImdbSource
+from pipelines.sources.mmimdb import ArchiveSource, MmImdbSource
+from pipelines.sources.mmimdb_fresh import FreshSource
+from pipelines.sources.movielens import MovieLensSource
+from pipelines.sources.omdb import OmdbSource
+from pipelines.sources.posters import PostersSource
 from pipelines.sources.source import Source
 from pipelines.sources.sql import SqlSource
 from pipelines.sources.table import TableSource
+from pipelines.sources.wikidata import WikidataSource
+from pipelines.sources.wikipedia import WikipediaSource
 
-SOURCES: dict[str, type[Source]] = {"table": TableSource, "sql": SqlSource}
+SOURCES: dict[str, type[Source]] = {
+    "table": TableSource,
+    "sql": SqlSource,
+    "movielens": MovieLensSource,
+    "imdb": ImdbSource,
+    "cinemagoer": CinemagoerSource,
+    "wikidata": WikidataSource,
+    "wikipedia": WikipediaSource,
+    "omdb": OmdbSource,
+    "posters": PostersSource,
+    "mmimdb-archive": ArchiveSource,
+    "mmimdb": MmImdbSource,
+    "mmimdb-fresh": FreshSource,
+}
 
 __all__ = ["SOURCES", "Source"]

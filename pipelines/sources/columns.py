@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import duckdb
 
-from pipelines.sources.source import ROW, Source
+from pipelines.sources.reading import ROW
+from pipelines.sources.source import Source
 from store import ReelfuseError
 from store.errors import choices
 from store.quoting import identifier, literal

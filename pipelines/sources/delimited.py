@@ -16,7 +16,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipelines.sources.source import ROW
+from pipelines.sources.reading import ROW
 from store import ReelfuseError
 from store.quoting import identifier, parquet
 from store.writer import Writer

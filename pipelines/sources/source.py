@@ -2,22 +2,24 @@
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar, Literal
 
-import duckdb
-from pydantic import BaseModel, BeforeValidator, ConfigDict, NonNegativeFloat, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, NonNegativeFloat, PositiveInt, field_validator
 
-from store.writer import Writer
-
-ROW = "__row"
-"""The column in which a source numbers its rows, as its user would look for them."""
+from pipelines.sources.reading import Reading
+from store import ReelfuseError
 
 DEFAULT_RATIOS = (0.6, 0.1, 0.3)
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Splitting = Literal["given or drawn", "completed", "none"]
+"""Where the split comes from. "completed" draws one only for the rows whose given split is null."""
 
 
 class Source(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    terms: ClassVar[str] = ""
+    """On what terms the data may be used, for a datasheet."""
 
     id: str = "id"
     labels: Names = []
@@ -25,6 +27,7 @@ class Source(BaseModel):
     group: str | None = None
     ratios: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = DEFAULT_RATIOS
     seed: int = 0
+    limit: PositiveInt | None = None
 
     @field_validator("ratios")
     @classmethod
@@ -43,10 +46,32 @@ class Source(BaseModel):
         """The datasets that this one reads."""
         return []
 
+    @property
+    def splitting(self) -> Splitting:
+        return "given or drawn"
+
     def files(self, folder: Path) -> list[Path]:
-        """The files that this source reads. Relative media paths start from their folders."""
+        """The user's files and folders that this source reads."""
         return []
 
+    def existing_files(self, folder: Path) -> list[Path]:
+        for path in (files := self.files(folder)):
+            if not path.exists():
+                raise ReelfuseError(f"There is no file {path}. A `path` starts from the project's folder.")
+        return files
+
+    def environment(self) -> dict[str, str]:
+        """Anything else outside the store that its rows depend on. It is stored, so it holds no secret."""
+        return {}
+
+    def media_folders(self, folder: Path) -> list[Path]:
+        """Where its relative media paths start. By default, it keeps its media in the project's store."""
+        return [folder]
+
     @abstractmethod
-    def read(self, folder: Path, db: duckdb.DuckDBPyConnection, writer: Writer) -> str:
-        """Return an SQL table expression for `db`: the source's columns as it has them, and `ROW`."""
+    def read(self, reading: Reading) -> str:
+        """Return an SQL table expression: the source's columns as it has them, and `ROW`."""
+
+
+def local_path(folder: Path, path: str) -> Path:
+    return folder / Path(path.replace("\\", "/")).expanduser()

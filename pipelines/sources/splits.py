@@ -24,6 +24,7 @@ def saved_at(folder: Path, name: str, source: Source) -> Path:
         "-".join(f"{100 * ratio:g}" for ratio in source.ratios) if source.ratios != DEFAULT_RATIOS else "",
         "by-" + re.sub(r"\W", "_", source.group.lower()) if source.group else "",
         f"seed-{source.seed}" if source.seed else "",
+        f"first-{source.limit}" if source.limit else "",
     ]
     return folder / "splits" / ".".join(filter(None, [name, *settings, "csv"]))
 
@@ -31,9 +32,13 @@ def saved_at(folder: Path, name: str, source: Source) -> Path:
 def draw(
     db: duckdb.DuckDBPyConnection, table: str, source: Source, targets: list[str], path: Path
 ) -> dict[str, str]:
-    """Each id's split: the saved one, or a new one by the labels and `targets`, which is then saved."""
-    saved = _load(path)
+    """Each id's split: the given one, the saved one, or a new one by the labels and `targets`, now saved."""
     columns = db.sql(f"FROM {table}").columns
+    given = (
+        db.sql(f"SELECT id, split FROM {table} WHERE split NOT NULL").fetchall() if "split" in columns else []
+    )
+    ours = _load(path)
+    saved = ours | dict(given)
     group = identifier(find(source.group, columns, "group")) if source.group else "NULL"
     labels = [identifier(find(label, columns, "labels")) for label in source.labels]
     labels += [f"[{column}::VARCHAR]" for column in _classes(db, table, targets)]
@@ -56,10 +61,10 @@ def draw(
     for _, key, *lists in rows:
         units[key].update({ROWS, *((column, one) for column, some in enumerate(lists) for one in some or ())})
     drawn = stratify(units, settled, source.ratios, source.seed)
-    saved |= {row_id: NAMES[drawn[key]] for row_id, key, *_ in rows}
+    new = {row_id: NAMES[drawn[key]] for row_id, key, *_ in rows if row_id not in saved}
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows([("id", "split"), *sorted(saved.items())])
-    return saved
+        csv.writer(file, lineterminator="\n").writerows([("id", "split"), *sorted((ours | new).items())])
+    return saved | new
 
 
 def _classes(db: duckdb.DuckDBPyConnection, table: str, targets: list[str]) -> Iterator[str]:

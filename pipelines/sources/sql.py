@@ -9,9 +9,9 @@ from typing import Any
 import duckdb
 from pydantic import field_validator
 
-from pipelines.sources.source import ROW, Source
+from pipelines.sources.reading import Reading, numbered
+from pipelines.sources.source import Source
 from store.quoting import file_literal, identifier, literal, parquet
-from store.writer import Writer
 
 
 class SqlSource(Source):
@@ -34,16 +34,19 @@ class SqlSource(Source):
     def upstream(self) -> list[str]:
         return _tables(self.query)
 
-    def read(self, folder: Path, db: duckdb.DuckDBPyConnection, writer: Writer) -> str:
-        files = {name: writer.root / writer.manifest.datasets[name].file for name in self.upstream}
-        for name, file in files.items():
-            db.execute(f"CREATE TABLE {identifier(name)} AS FROM {parquet(file)}").fetchall()
+    def media_folders(self, folder: Path) -> list[Path]:
+        return []
+
+    def read(self, reading: Reading) -> str:
+        db, writer = reading.db, reading.writer
+        for name in self.upstream:
+            db.execute(f"CREATE TABLE {identifier(name)} AS FROM {reading.dataset(name)}").fetchall()
         scratch = f"{literal(writer.scratch)}, {file_literal(writer.scratch)}"
         # Any other file that the query read could change without the dataset going stale.
         db.execute(f"SET allowed_directories = [{scratch}]; SET enable_external_access = false")
         draft = writer.draft()
         db.sql(self.query).to_parquet(str(draft))
-        return f"(SELECT *, row_number() OVER () AS {ROW} FROM {parquet(draft)})"
+        return numbered(parquet(draft))
 
 
 @cache

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import duckdb
 
-from pipelines.sources.source import ROW, Source
+from pipelines.sources.reading import Reading, numbered
+from pipelines.sources.source import Source, local_path
 from store import ReelfuseError
 from store.quoting import file_literal, identifier, literal, parquet
-from store.writer import Writer
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 JSON = (".jsonl", ".ndjson", ".json")
@@ -24,17 +24,16 @@ class TableSource(Source):
         return self.path
 
     def files(self, folder: Path) -> list[Path]:
-        return [folder / Path(self.path.replace("\\", "/")).expanduser()]
+        return [local_path(folder, self.path)]
 
-    def read(self, folder: Path, db: duckdb.DuckDBPyConnection, writer: Writer) -> str:
+    def media_folders(self, folder: Path) -> list[Path]:
+        return [local_path(folder, self.path).parent]
+
+    def read(self, reading: Reading) -> str:
         from pipelines.sources import delimited
 
-        [path] = self.files(folder)
-        suffix = path.suffix.lower()
-        if not path.is_file():
-            raise ReelfuseError(
-                f"There is no file {path}. A dataset's `path` starts from the project's folder."
-            )
+        [path] = self.existing_files(reading.folder)
+        db, writer, suffix = reading.db, reading.writer, path.suffix.lower()
         if suffix in DELIMITED:
             texts = [*self.labels, *filter(None, [self.group, self.split])]
             return delimited.read(db, delimited.as_utf8(path, self.encoding, writer), self.id, texts, writer)
@@ -45,7 +44,7 @@ class TableSource(Source):
         else:
             known = ", ".join(DELIMITED + JSON + PARQUET)
             raise ReelfuseError(f"A table's name must end in one of {known}. Save it as CSV or Parquet.")
-        return f"(SELECT *, row_number() OVER () AS {ROW} FROM {rows})"
+        return numbered(rows)
 
 
 def _json_rows(db: duckdb.DuckDBPyConnection, path: Path, id_column: str) -> str:

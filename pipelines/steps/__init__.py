@@ -2,6 +2,7 @@
 
 from pipelines.project import Project
 from pipelines.steps.dataset import DatasetStep
+from pipelines.steps.datasheet import DatasheetStep
 from pipelines.steps.embedding import EmbeddingStep
 from pipelines.steps.experiment import ExperimentStep
 from pipelines.steps.step import Step
@@ -13,6 +14,7 @@ def steps_of(project: Project) -> dict[str, Step]:
     """Each step comes after those that it reads."""
     steps = [
         *(DatasetStep(project, name) for name in project.datasets),
+        *(DatasheetStep(project, name) for name in project.datasheets),
         *(EmbeddingStep(project, name) for name in project.embeddings),
         *(ExperimentStep(project, name) for name in project.experiments),
     ]

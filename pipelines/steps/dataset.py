@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from pipelines.media.hashes import hash_files
+from pipelines.media.hashes import hash_files, hash_folder
 from pipelines.sources import Source, columns, splits
-from pipelines.sources.source import DEFAULT_RATIOS, ROW
+from pipelines.sources.reading import ROW, Reading
+from pipelines.sources.source import DEFAULT_RATIOS
 from pipelines.steps.step import GONE, Outcome, Step
 from store import ReelfuseError
 from store.hashing import hash_rows_sql, hash_values
@@ -31,20 +32,24 @@ class DatasetStep(Step):
 
     @property
     def description(self) -> str:
-        return f"The rows of {self.source.description}, each with an id and a split."
+        return f"The rows of {self.source.description}."
 
     @property
     def recipe(self) -> str:
-        return hash_values(IMPLEMENTATION, type(self.source).__name__, self.source.model_dump())
+        return hash_values(IMPLEMENTATION, type(self.source).__name__, self.source.model_dump(mode="json"))
 
     @property
     def reads(self) -> list[str]:
         return self.source.upstream
 
     @property
-    def watched(self) -> str:
-        names = [path.name for path in self.source.files(self.project.folder)]
-        return " and ".join([*names, f"the saved split of {self.name}, if one was drawn"])
+    def watched(self) -> str | None:
+        names = [path.name for path in self.source.files(self.project.folder)] + list(
+            self.source.environment()
+        )
+        if self.source.splitting != "none":
+            names.append(f"the saved split of {self.name}, if one was drawn")
+        return " and ".join(names) or None
 
     def files(self, manifest: Manifest) -> dict[str, str]:
         return self._table_hashes() | self._split_hash()
@@ -52,9 +57,12 @@ class DatasetStep(Step):
     def build(self, writer: Writer, refresh: bool) -> Outcome:
         before = self._table_hashes()
         with writer.workspace(MEMORY) as db:
+            reading = Reading(self.name, self.project.folder, db, writer, self.project.allow_private_urls)
             try:
-                raw = self.source.read(self.project.folder, db, writer)
-                table = parquet(writer.write_query(db, columns.standardize(db, raw, self.source)))
+                raw = self.source.read(reading)
+                if self.source.limit:
+                    raw = reading.kept(f"FROM {raw} LIMIT {self.source.limit}")
+                table = reading.kept(columns.standardize(db, raw, self.source))
                 draft = writer.write_query(db, self._with_split(db, table))
             except ReelfuseError as error:
                 raise ReelfuseError(f"In {self.source.description}: {error}") from error
@@ -69,12 +77,18 @@ class DatasetStep(Step):
         file = writer.keep(draft, f"datasets/{self.name}")
         origin = self.origin(writer.manifest, before | self._split_hash())
         asset = Dataset(
-            origin=origin, version=Path(file).stem, file=file, rows=sum(sizes.values()), columns=by_column
+            origin=origin,
+            version=hash_values(file, reading.waiting, reading.dropped),
+            file=file,
+            rows=sum(sizes.values()),
+            columns=by_column,
+            waiting=reading.waiting,
+            dropped=reading.dropped,
         )
-        shares = ", ".join(
-            f"{sizes[split]:,} {split}" for split in [*columns.SPLITS, "none"] if split in sizes
-        )
-        return Outcome(asset, f"read {asset.rows:,} rows ({shares})")
+        notes = [f"{sizes[split]:,} {split}" for split in columns.SPLITS if split in sizes]
+        notes += [f"{sizes['none']:,} in no split"] if notes and "none" in sizes else []
+        notes += [f"dropped {reading.dropped}"] if reading.dropped else []
+        return Outcome(asset, f"read {asset.rows:,} rows" + (f" ({', '.join(notes)})" if notes else ""))
 
     def unchanged(self, manifest: Manifest) -> Outcome:
         asset = manifest.datasets[self.name]
@@ -84,7 +98,9 @@ class DatasetStep(Step):
         source, names = self.source, db.sql(f"FROM {table}").columns
         if source.group:
             columns.find(source.group, names, "group")
-        if "split" in names:
+        if source.splitting == "none" and "split" not in names:
+            return f"SELECT id, NULL::VARCHAR AS split, * EXCLUDE (id, {ROW}) FROM {table}"
+        if "split" in names and source.splitting != "completed":
             if source.ratios != DEFAULT_RATIOS or source.seed:
                 raise ReelfuseError(
                     "A column gives the split, so `ratios` and `seed` cannot apply. Remove them."
@@ -92,21 +108,25 @@ class DatasetStep(Step):
             return f"SELECT * EXCLUDE ({ROW}) FROM {table}"
         targets = [one.target for one in self.project.experiments.values() if one.dataset == self.name]
         db.register("__drawn", _as_table(splits.draw(db, table, source, targets, self._saved_split)))
-        others = f"* EXCLUDE (id, split, {ROW})"
-        return f"SELECT id, split, {others} FROM {table} JOIN __drawn USING (id) ORDER BY {ROW}"
+        others = ", ".join(f"given.{identifier(name)}" for name in names if name not in ("id", "split", ROW))
+        return f"SELECT id, __drawn.split, {others} FROM {table} given JOIN __drawn USING (id) ORDER BY {ROW}"
 
     @property
     def _saved_split(self) -> Path:
         return splits.saved_at(self.project.folder, self.name, self.source)
 
     def _table_hashes(self) -> dict[str, str]:
-        return {path.name: self._hash(path) for path in self.source.files(self.project.folder)}
+        return {
+            path.name: self._hash(path) for path in self.source.files(self.project.folder)
+        } | self.source.environment()
 
     def _split_hash(self) -> dict[str, str]:
         path = self._saved_split
         return {f"splits/{path.name}": self._hash(path)} if path.exists() else {}
 
     def _hash(self, path: Path) -> str:
+        if path.is_dir():
+            return hash_folder(self.project.root, path)
         [found] = hash_files(self.project.root, [str(path)])
         return found if isinstance(found, str) else GONE
 

@@ -8,6 +8,7 @@ import duckdb
 
 from pipelines.encoders import weights
 from pipelines.media.files import Locator
+from pipelines.media.hashes import hash_folder
 from pipelines.project import EmbeddingSettings
 from pipelines.runtime import fidelity
 from pipelines.runtime.extraction import extract
@@ -55,7 +56,7 @@ class EmbeddingStep(Step):
     def files(self, manifest: Manifest) -> dict[str, str]:
         files, built = {}, manifest.asset(self.name)
         if folder := self._model_folder:
-            files[self._model_label] = weights.folder_hash(folder, self.project.root)
+            files[self._model_label] = hash_folder(self.project.root, folder)
         elif built and self._model_label in built.origin.files:
             files[self._model_label] = GONE
         if self.fetches and manifest.version_of(self.reads[0]):

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from pipelines import project
 from pipelines.assets import definitions_of
 from pipelines.assets.history import home
-from pipelines.assets.text import markdown_table
+from pipelines.markdown import markdown_table
 from store import parts
 from tests.projects import MINILM, embedding
 

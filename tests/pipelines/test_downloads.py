@@ -55,17 +55,17 @@ def test_a_url_is_fetched_once_and_again_only_on_refresh(linked, server):
 
 
 def test_a_final_refusal_is_remembered_and_a_passing_fault_is_tried_again(linked, server):
-    server.faults |= {"1.jpg": [404], "2.jpg": [503], "3.jpg": ["cut"]}
+    server.faults |= {"1.jpg": [404], "2.jpg": [503], "3.jpg": ["cut"] * 5}
     linked.build()
     assert linked.sql("SELECT id, split_part(reason, ': ', 1) FROM failures ORDER BY id") == [
         ("1", "HTTP 404"),
-        ("3", "the download failed (ChunkedEncodingError)"),
+        ("3", "the transfer failed (ChunkedEncodingError)"),
     ]
     assert linked.states()["vec"].kind == "stale"
     linked.build()
     assert linked.sql("SELECT id FROM failures") == [("1",)]
     assert linked.states()["vec"].kind == "fresh"
-    assert [server.requests[f"{n}.jpg"] for n in (1, 2, 3, 4)] == [1, 2, 2, 1]
+    assert [server.requests[f"{n}.jpg"] for n in (1, 2, 3, 4)] == [1, 2, 6, 1]
 
 
 def test_a_loopback_address_is_not_reached_unless_the_project_allows_it(linked, server):
@@ -82,7 +82,7 @@ def test_an_oversized_download_is_refused(linked, monkeypatch):
 
 
 def test_a_urls_secrets_reach_no_failure_log_or_history(linked, server):
-    server.faults |= {"1.jpg": [403], "2.jpg": ["cut"]}
+    server.faults |= {"1.jpg": [403], "2.jpg": ["cut"] * 5}
     output = linked.cli("run") + linked.cli("sql", "FROM failures")
     assert "HTTP 403" in output
     assert SECRET not in output

@@ -1,9 +1,9 @@
-"""Users' text in Dagster's Markdown, where it must stay text."""
+"""Users' text in Markdown, where it must stay text."""
 
 import re
 from collections.abc import Mapping, Sequence
 
-from pipelines.media.downloads import public
+from pipelines.web.errors import public
 
 MAX_CELL = 80
 
@@ -13,15 +13,19 @@ def plain(text: str) -> str:
     return re.sub(r"[\\`*{}\[\]()<>#|!&~:@$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
-def markdown_table(rows: Sequence[Mapping[str, object]]) -> str:
+def markdown_table(rows: Sequence[Mapping[str, object]], cell: int = MAX_CELL) -> str:
     if not rows:
         return ""
-    lines = [map(plain, rows[0]), ["---"] * len(rows[0]), *(map(_cell, row.values()) for row in rows)]
+    lines = [
+        map(plain, rows[0]),
+        ["---"] * len(rows[0]),
+        *([_cell(value, cell) for value in row.values()] for row in rows),
+    ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, limit: int) -> str:
     text = f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
     # A signed URL's token would otherwise be kept in the history.
-    text = re.sub(r"\b[a-zA-Z][\w+]{1,20}://\S+", lambda url: public(url[0]), text[: 100 * MAX_CELL])
-    return plain(text if len(text) <= MAX_CELL else text[: MAX_CELL - 1] + "…")
+    text = re.sub(r"\b[a-zA-Z][\w+]{1,20}://\S+", lambda url: public(url[0]), text[: 100 * limit])
+    return plain(text if len(text) <= limit else text[: limit - 1] + "…")

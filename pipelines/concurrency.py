@@ -1,7 +1,7 @@
 """Work done ahead on threads, in bounded memory."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -9,7 +9,9 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
-def map_ahead(function: Callable[[A], B], items: Iterable[A], workers: int, ahead: int = 0) -> Iterator[B]:
+def map_ahead(
+    function: Callable[[A], B], items: Iterable[A], workers: int, ahead: int = 0
+) -> Generator[B, None, None]:
     """Like `Executor.map`, which before Python 3.14 would take in all of `items` at once."""
     pool = ThreadPoolExecutor(workers)
     running: deque[Future[B]] = deque()

@@ -1,0 +1,42 @@
+"""Posters that a source brings in. They are kept in the store, as JPEG, under the hash of their content."""
+
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from pipelines.media import BadInput, image
+from store.atomic import replacing
+from store.hashing import hash_bytes
+
+
+class Poster(NamedTuple):
+    poster: str
+    """Its path, from the project's folder."""
+    width: int | None
+    height: int | None
+
+
+def keep_as_is(root: Path, content: bytes) -> Poster:
+    """A published file is kept even if it is broken. The encoder then reports that row."""
+    path = root / "media" / f"{hash_bytes(content)}.jpeg"
+    if not path.exists():
+        with replacing(path) as draft:
+            draft.write_bytes(content)
+    try:
+        size: tuple[int | None, int | None] = Image.open(io.BytesIO(content), formats=image.FORMATS).size
+    except (OSError, ValueError, Image.DecompressionBombError):
+        size = (None, None)
+    return Poster(path.relative_to(root.parent).as_posix(), *size)
+
+
+def keep_if_sound(root: Path, content: bytes) -> Poster:
+    """Raises `BadInput` for anything but a whole picture."""
+    picture = image.upright(content)
+    if min(picture.size) < 16:
+        raise BadInput("a placeholder")
+    if not content.startswith(b"\xff\xd8"):
+        picture.save(converted := io.BytesIO(), "JPEG", quality=95)
+        content = converted.getvalue()
+    return keep_as_is(root, content)
