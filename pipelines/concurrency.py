@@ -10,9 +10,16 @@ B = TypeVar("B")
 
 
 def map_ahead(
-    function: Callable[[A], B], items: Iterable[A], workers: int, ahead: int = 0
+    function: Callable[[A], B],
+    items: Iterable[A],
+    workers: int,
+    ahead: int = 0,
+    interrupt: Callable[[], None] = lambda: None,
 ) -> Generator[B, None, None]:
-    """Like `Executor.map`, which before Python 3.14 would take in all of `items` at once."""
+    """Like `Executor.map`, which before Python 3.14 would take in all of `items` at once.
+
+    `interrupt` tells running calls to give up, when the results are no longer wanted.
+    """
     pool = ThreadPoolExecutor(workers)
     running: deque[Future[B]] = deque()
     try:
@@ -22,5 +29,8 @@ def map_ahead(
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    except BaseException:
+        interrupt()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)

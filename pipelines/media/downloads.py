@@ -62,7 +62,7 @@ def fetch_all(
             path.with_suffix(".retry").unlink(missing_ok=True)
             return url, ""
 
-        yield from map_ahead(fetch, urls, WORKERS, ahead=256)
+        yield from map_ahead(fetch, urls, WORKERS, ahead=256, interrupt=client.interrupt)
     if kept:
         log.warning(f"{len(kept):,} URLs are now refused, so their earlier copies are kept. One is {kept[0]}")
 

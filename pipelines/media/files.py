@@ -13,6 +13,8 @@ from store import ReelfuseError
 from store.hashing import hash_bytes
 
 MAX_BYTES = 256 * 2**20
+MEDIA = "media"
+"""The store's folder for the posters that sources bring in."""
 
 
 class Located(NamedTuple):

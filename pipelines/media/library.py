@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from pipelines.media import BadInput, image
+from pipelines.media import image
+from pipelines.media.files import MEDIA
 from store.atomic import replacing
 from store.hashing import hash_bytes
 
@@ -20,7 +21,7 @@ class Poster(NamedTuple):
 
 def keep_as_is(root: Path, content: bytes) -> Poster:
     """A published file is kept even if it is broken. The encoder then reports that row."""
-    path = root / "media" / f"{hash_bytes(content)}.jpeg"
+    path = root / MEDIA / f"{hash_bytes(content)}.jpeg"
     if not path.exists():
         with replacing(path) as draft:
             draft.write_bytes(content)
@@ -31,11 +32,11 @@ def keep_as_is(root: Path, content: bytes) -> Poster:
     return Poster(path.relative_to(root.parent).as_posix(), *size)
 
 
-def keep_if_sound(root: Path, content: bytes) -> Poster:
-    """Raises `BadInput` for anything but a whole picture."""
+def keep_if_sound(root: Path, content: bytes) -> Poster | None:
+    """None for a placeholder of a few pixels. Raises `BadInput` for anything but a whole picture."""
     picture = image.upright(content)
     if min(picture.size) < 16:
-        raise BadInput("a placeholder")
+        return None
     if not content.startswith(b"\xff\xd8"):
         picture.save(converted := io.BytesIO(), "JPEG", quality=95)
         content = converted.getvalue()

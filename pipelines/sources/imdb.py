@@ -1,11 +1,10 @@
 """Source `imdb`: films' facts and credits from IMDb's bulk files, which DuckDB streams."""
 
-from datetime import date
 from pathlib import Path
 
 from pipelines.sources.lookup import Lookup
 from pipelines.sources.reading import Reading, numbered
-from pipelines.sources.source import local_path
+from pipelines.sources.source import Since, local_path
 from store import ReelfuseError
 from store.quoting import file_literal
 
@@ -30,7 +29,7 @@ class ImdbSource(Lookup):
 
     path: str | None = None
     url: str = "https://datasets.imdbws.com"
-    since: date | None = None
+    since: Since = None
 
     @property
     def description(self) -> str:

@@ -1,7 +1,7 @@
 """The contracts of sources that look up another dataset's films, in files or at a service."""
 
-from collections.abc import Iterator, Sequence
-from datetime import date
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field, NonNegativeInt, PositiveFloat
@@ -9,13 +9,14 @@ from pydantic import Field, NonNegativeInt, PositiveFloat
 from pipelines.films.schema import imdb_id
 from pipelines.sources.columns import find
 from pipelines.sources.reading import Reading
-from pipelines.sources.source import Source, Splitting
+from pipelines.sources.source import Since, Source, Splitting
 from store import ReelfuseError
 from store.hashing import hash_values
 
 if TYPE_CHECKING:
     from pipelines.web.client import Client
-    from pipelines.web.crawl import Ask
+
+    Ask = Callable[[Client, Sequence[str]], Mapping[str, Any]]
 
 
 class Lookup(Source):
@@ -56,27 +57,39 @@ class Crawl(Source):
     per_minute: PositiveFloat = 200
     connections: int = Field(3, ge=1, le=64)
     contact: str = Field("", pattern=r"^[ -~]*$")
-    since: date | None = None
+    since: Since = None
     allow_missing: NonNegativeInt = 0
 
     @property
     def description(self) -> str:
         return f"{self.service}'s answers"
 
-    def client(self, allow_private: bool = True) -> "Client":
-        """An address in the project file is the user's own choice, so only other ones need guarding."""
-        from pipelines.web.client import Client
-
-        return Client(self.per_minute, allow_private, self.contact)
+    def holds(self, reading: Reading, value: Any) -> bool:
+        """Whether a kept answer is still of use."""
+        return True
 
     def answers(
-        self, reading: Reading, address: str, keys: Sequence[str], ask: "Ask | None"
+        self,
+        reading: Reading,
+        address: str,
+        keys: Sequence[str],
+        ask: "Ask | None",
+        allow_private: bool = True,
     ) -> Iterator[dict[str, Any]]:
-        """Fetch what is missing, then give each key's fields with the day that they were `fetched`."""
+        """Fetch what is missing, then give each key's fields with the day that they were `fetched`.
+
+        An address in the project file is the user's own choice, so only other ones need guarding.
+        """
+        from pipelines.web.client import Client
         from pipelines.web.crawl import Answers
 
-        known = Answers(reading.writer.root, f"{self.service} {hash_values(address)[:8]}", self.since)
-        if ask and (shortfall := known.crawl(keys, ask, reading.name, self.batch, self.connections)):
+        service = f"{self.service} {hash_values(address)[:8]}"
+        known = Answers(reading.writer.root, service, self.since, partial(self.holds, reading))
+        with Client(self.per_minute, allow_private, self.contact) as client:
+            shortfall = ask and known.crawl(
+                keys, partial(ask, client), reading.name, self.batch, self.connections, client.interrupt
+            )
+        if shortfall:
             missing = len(known.missing(keys))
             reading.waiting = f"{missing:,} of {len(set(keys)):,} are still to be fetched ({shortfall.cause})"
             # A film that lacks an answer would pass for one that has no plot or poster.

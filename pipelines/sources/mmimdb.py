@@ -29,6 +29,8 @@ class ArchiveSource(Source):
         "posters are their studios': for non-commercial research."
     )
 
+    keeps_media = True
+
     path: str | None = None
     url: str = "https://archive.org/download/mmimdb/mmimdb.tar.gz"
     md5: str | None = None

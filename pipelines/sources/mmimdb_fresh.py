@@ -5,13 +5,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pipelines.films import genres, schema
+from pipelines.sources.columns import find
 from pipelines.sources.lookup import Lookup
 from pipelines.sources.mmimdb import read_split
+from pipelines.sources.omdb import KEY_VARIABLE
 from pipelines.sources.reading import Reading, numbered
 from pipelines.sources.source import Names, Splitting, local_path
 from store import ReelfuseError
 
-PARTS = ["imdb", "wikidata", "wikipedia", "omdb", "posters"]
+# The settings that name a dataset, each with a column that tells the right kind of dataset.
+PARTS = {"imdb": "cast", "wikidata": "item", "wikipedia": "plot", "omdb": "plot", "posters": "poster"}
+PLOTS = {"wikipedia": "wikipedia", "imdb": "omdb"}
 # Our column, and IMDbPY's key for it.
 PEOPLE = {"directors": "director", "writers": "writer", "cast": "cast"}
 
@@ -43,6 +47,8 @@ class FreshSource(Lookup):
         return [local_path(folder, self.published_split)] if self.published_split else []
 
     def read(self, reading: Reading) -> str:
+        for part, column in PARTS.items():
+            find(column, reading.writer.manifest.datasets[getattr(self, part)].columns, part)
         films = self.rows_by_film(reading)
         splits = {
             k: v
@@ -56,9 +62,14 @@ class FreshSource(Lookup):
         joined = reading.kept(
             f"SELECT id, {', '.join(PARTS)} FROM {ids} {joins} WHERE posters.poster NOT NULL ORDER BY id"
         )
-        [(kept,)] = reading.db.sql(f"SELECT count(*) FROM {joined}").fetchall()
+        [(kept, plots)] = reading.db.sql(
+            f"SELECT count(*), count({PLOTS[self.plot]}.plot) FROM {joined}"
+        ).fetchall()
         if not kept:
             raise ReelfuseError(f"None of the {len(films):,} films has a poster.")
+        if not plots:
+            advice = f" Those come through OMDb, which needs {KEY_VARIABLE}." if self.plot == "imdb" else ""
+            raise ReelfuseError(f"No film has a plot from {self.plot}.{advice}")
         if kept < len(films):
             reading.dropped = f"{len(films) - kept:,} films without a poster"
 
@@ -90,7 +101,6 @@ class FreshSource(Lookup):
         }
         names, givers = genres.completed(imdb.get("genres") or [], others)
         sources["genres"] = [*map(origin, givers)]
-        plots = {"wikipedia": "wikipedia", "imdb": "omdb"}
         taken("poster", "posters")
         record = {
             "title": taken("title", "imdb") or taken("title", "movielens"),
@@ -103,9 +113,9 @@ class FreshSource(Lookup):
                 key: [{"name": name} for name in taken(column, "imdb") or []]
                 for column, key in PEOPLE.items()
             },
-            "plot": [*filter(None, [taken("plot", plots[self.plot])])],
+            "plot": [*filter(None, [taken("plot", PLOTS[self.plot])])],
         }
-        ours = {f"plot_{name}": taken(f"plot_{name}", part, "plot") for name, part in plots.items()}
+        ours = {f"plot_{name}": taken(f"plot_{name}", part, "plot") for name, part in PLOTS.items()}
         links = {
             "wikidata_item": parts["wikidata"].get("item"),
             "wikipedia_article": parts["wikipedia"].get("article"),

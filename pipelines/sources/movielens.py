@@ -3,12 +3,12 @@
 import re
 import shutil
 from contextlib import suppress
-from datetime import date
 from pathlib import Path
 from typing import Literal
 
+from pipelines.sources.columns import find
 from pipelines.sources.reading import ROW, Reading, numbered
-from pipelines.sources.source import Source, Splitting, local_path
+from pipelines.sources.source import Since, Source, Splitting, local_path
 from store import ReelfuseError
 from store.quoting import file_literal, identifier, literal
 
@@ -60,7 +60,7 @@ class MovieLensSource(Source):
     table: Table = "movies"
     path: str | None = None
     url: str = "https://files.grouplens.org/datasets/movielens"
-    since: date | None = None
+    since: Since = None
 
     @property
     def description(self) -> str:
@@ -108,7 +108,7 @@ class MovieLensSource(Source):
 def _raw(reading: Reading, origin: Path, table: str) -> str | None:
     """A table expression with the table's `FIELDS` as text, if the release has it."""
     from pipelines.media.archives import unpacked
-    from pipelines.sources.delimited import as_utf8
+    from pipelines.sources import delimited
 
     oldest, separator = OLDEST.get(table, (f"{table}.csv", ""))
     found = {}
@@ -124,9 +124,12 @@ def _raw(reading: Reading, origin: Path, table: str) -> str | None:
 
     [copy], fields = found.values(), FIELDS[table].split()
     # ml-100k and ml-1m are Latin-1, and the later releases are UTF-8.
-    text = f"{file_literal(as_utf8(copy, None, reading.writer))}, hive_partitioning = false"
+    utf8 = delimited.as_utf8(copy, None, reading.writer)
     if copy.suffix == ".csv":
-        return f"read_csv({text}, header = true, all_varchar = true, quote = '\"', escape = '\"')"
+        rows = delimited.read(reading.db, utf8, fields[0], fields, reading.writer)
+        header = reading.db.sql(f"FROM {rows}").columns
+        return f"(SELECT {', '.join(identifier(find(name, header, 'table')) for name in fields)} FROM {rows})"
+    text = f"{file_literal(utf8)}, hive_partitioning = false"
     lines = (
         f"read_csv({text}, columns = {{line: 'VARCHAR'}}, delim = chr(1), quote = '', auto_detect = false)"
     )

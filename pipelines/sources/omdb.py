@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pipelines.sources.lookup import Crawl, Lookup
@@ -31,8 +30,7 @@ class OmdbSource(Lookup, Crawl):
 
     def read(self, reading: Reading) -> str:
         films = sorted(self.rows_by_film(reading))
-        with self.client() as client:
-            answers = self.answers(reading, self.url, films, partial(self._ask, client) if _key() else None)
+        answers = self.answers(reading, self.url, films, self._ask if _key() else None)
         return numbered(
             reading.table(({"id": film, **one} for film, one in zip(films, answers, strict=True)), COLUMNS)
         )

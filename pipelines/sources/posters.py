@@ -25,11 +25,11 @@ COLUMNS = {
     **dict.fromkeys(["width", "height"], "BIGINT"),
     "fetched": "DATE",
 }
-NOT_A_PICTURE = "not a whole picture"
 
 
 class PostersSource(Crawl):
     service = "the poster hosts"
+    keeps_media = True
 
     candidates: Names = Field(["omdb", "wikipedia"], min_length=1)
     """Datasets with a `poster_url`, the preferred first."""
@@ -47,34 +47,29 @@ class PostersSource(Crawl):
     def splitting(self) -> Splitting:
         return "none"
 
+    def holds(self, reading: Reading, value: Any) -> bool:
+        return not value or (reading.folder / value["poster"]).exists()
+
     def read(self, reading: Reading) -> str:
         found: dict[str, dict[str, Any]] = {}
-        with self.client(reading.allow_private_urls) as client:
-            for name in self.candidates:
-                find("poster_url", reading.writer.manifest.datasets[name].columns, "candidates")
-                urls = {}
-                for row in reading.rows(f"SELECT id, poster_url FROM {reading.dataset(name)}"):
-                    if "poster" not in found.setdefault(row["id"], {}) and row["poster_url"]:
-                        urls[row["id"]] = row["poster_url"]
-                answers = self.answers(
-                    reading, "", list(urls.values()), partial(_ask, client, reading.writer.root)
-                )
-                found |= {
-                    film: {**one, "source": name}
-                    for film, one in zip(urls, answers, strict=True)
-                    if "poster" in one
-                }
+        ask = partial(_ask, reading.writer.root)
+        for name in self.candidates:
+            find("poster_url", reading.writer.manifest.datasets[name].columns, "candidates")
+            urls = {}
+            for row in reading.rows(f"SELECT id, poster_url FROM {reading.dataset(name)}"):
+                if "poster" not in found.setdefault(row["id"], {}) and row["poster_url"]:
+                    urls[row["id"]] = row["poster_url"]
+            answers = self.answers(reading, "", list(urls.values()), ask, reading.allow_private_urls)
+            found |= {
+                film: {**one, "source": name}
+                for film, one in zip(urls, answers, strict=True)
+                if "poster" in one
+            }
         return numbered(reading.table(({"id": film, **found[film]} for film in sorted(found)), COLUMNS))
 
 
-def _ask(client: "Client", root: Path, urls: Sequence[str]) -> dict[str, Any]:
-    [url] = urls
-    try:
-        return {url: client.ask(url, partial(_kept, root), (200, 404, 410))}
-    except TryAgain as error:
-        if str(error) == NOT_A_PICTURE:  # At every attempt, so it is what the host has.
-            return {}
-        raise
+def _ask(root: Path, client: "Client", urls: Sequence[str]) -> dict[str, Any]:
+    return {url: client.ask(url, partial(_kept, root), (200, 404, 410)) for url in urls}
 
 
 def _kept(root: Path, response: "Response") -> dict[str, Any] | None:
@@ -82,6 +77,7 @@ def _kept(root: Path, response: "Response") -> dict[str, Any] | None:
     from pipelines.web.client import body
 
     try:
-        return library.keep_if_sound(root, body(response, MAX_BYTES))._asdict() if response.ok else None
-    except BadInput:
-        raise TryAgain(NOT_A_PICTURE) from None
+        poster = library.keep_if_sound(root, body(response, MAX_BYTES)) if response.ok else None
+    except BadInput:  # Such as a maintenance page, which must not be remembered as "no poster".
+        raise TryAgain("a reply that is not a whole picture") from None
+    return poster._asdict() if poster else None

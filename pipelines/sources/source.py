@@ -1,10 +1,19 @@
 """The contract of a source, and the settings that every dataset has."""
 
 from abc import abstractmethod
+from datetime import date
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, NonNegativeFloat, PositiveInt, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    NonNegativeFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from pipelines.sources.reading import Reading
 from store import ReelfuseError
@@ -15,11 +24,24 @@ Splitting = Literal["given or drawn", "completed", "none"]
 """Where the split comes from. "completed" draws one only for the rows whose given split is null."""
 
 
+def _not_in_the_future(day: date) -> date:
+    if day > date.today():
+        raise ValueError("it is in the future, so nothing that is fetched today would be new enough")
+    return day
+
+
+Since = Annotated[date, AfterValidator(_not_in_the_future)] | None
+"""What was fetched before this day is fetched again."""
+
+
 class Source(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     terms: ClassVar[str] = ""
     """On what terms the data may be used, for a datasheet."""
+
+    keeps_media: ClassVar[bool] = False
+    """Whether it brings posters into the store."""
 
     id: str = "id"
     labels: Names = []

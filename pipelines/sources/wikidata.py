@@ -1,7 +1,6 @@
 """Source `wikidata`: each film's item, English Wikipedia article and genres, by its IMDb id."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -40,8 +39,7 @@ class WikidataSource(Lookup, Crawl):
 
     def read(self, reading: Reading) -> str:
         films = sorted(self.rows_by_film(reading))
-        with self.client() as client:
-            answers = self.answers(reading, self.url, films, partial(self._ask, client))
+        answers = self.answers(reading, self.url, films, self._ask)
         return numbered(
             reading.table(({"id": film, **one} for film, one in zip(films, answers, strict=True)), COLUMNS)
         )

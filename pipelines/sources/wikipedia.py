@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pipelines.sources.columns import find
@@ -58,8 +57,7 @@ class WikipediaSource(Lookup, Crawl):
             find(name, reading.writer.manifest.datasets[self.films].columns, "films")
         films = self.rows_by_film(reading)
         titles = [film["article"] for film in films.values() if film["article"]]
-        with self.client() as client:
-            answers = self.answers(reading, self.url, titles, partial(self._ask, client))
+        answers = self.answers(reading, self.url, titles, self._ask)
 
         def rows() -> Iterator[dict[str, Any]]:
             for key, film in films.items():
@@ -105,9 +103,11 @@ def _fields(page: dict[str, Any]) -> dict[str, Any] | None:
     properties = page.get("pageprops", {})
     if "missing" in page or "invalid" in page or "disambiguation" in properties:
         return None
+    if "extract" not in page:
+        raise TryAgain("a reply without the article's text")
     return {
         "item": properties.get("wikibase_item"),
-        "plot": plot_section(page.get("extract", "")),
+        "plot": plot_section(page["extract"]),
         "poster_url": page.get("thumbnail", {}).get("source"),
     }
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
+from pipelines.media.files import MEDIA
 from pipelines.media.hashes import hash_files, hash_folder
 from pipelines.sources import Source, columns, splits
 from pipelines.sources.reading import ROW, Reading
@@ -52,7 +53,10 @@ class DatasetStep(Step):
         return " and ".join(names) or None
 
     def files(self, manifest: Manifest) -> dict[str, str]:
-        return self._table_hashes() | self._split_hash()
+        files = self._table_hashes() | self._split_hash()
+        if self.source.keeps_media and manifest.asset(self.name) and not (self.project.root / MEDIA).exists():
+            files[f"the posters in data/{MEDIA}"] = GONE
+        return files
 
     def build(self, writer: Writer, refresh: bool) -> Outcome:
         before = self._table_hashes()

@@ -1,7 +1,9 @@
 """The one HTTP client: paced for each host, patient with passing faults, and silent about secrets."""
 
 import io
+import logging
 import math
+import re
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -33,6 +35,16 @@ PASSING = (202, 408, 425, 429)
 PACE_MARGIN = 1.02
 
 
+def _without_queries(record: logging.LogRecord) -> bool:
+    record.msg, record.args = re.sub(r"\?\S+", "", record.getMessage()), None
+    return True
+
+
+# urllib3 logs whole URLs, to any handler that the user's own program has set up.
+for _name in ("urllib3.connection", "urllib3.connectionpool", "urllib3.poolmanager"):
+    logging.getLogger(_name).addFilter(_without_queries)
+
+
 class _Host:
     def __init__(self, per_minute: float | None) -> None:
         # One request to each interval, so that no burst follows a restart.
@@ -41,10 +53,10 @@ class _Host:
         self._queue = threading.Lock()
         self.closed_until = 0.0
 
-    def wait_for_turn(self) -> None:
+    def wait_for_turn(self, sleep: Callable[[float], None]) -> None:
         with self._queue:
             while True:
-                time.sleep(max(0, self.closed_until - time.monotonic()))
+                sleep(max(0, self.closed_until - time.monotonic()))
                 if self._limiter:
                     self._limiter.try_acquire()
                 if time.monotonic() >= self.closed_until:
@@ -68,7 +80,7 @@ class Client:
         self._session = Manager(config).get_session()
         self._per_minute = per_minute
         self._hosts: dict[str, _Host] = {}
-        self._lock = threading.Lock()
+        self._lock, self._interrupted = threading.Lock(), threading.Event()
 
     def __enter__(self) -> Self:
         return self
@@ -88,9 +100,18 @@ class Client:
             retry=tenacity.retry_if_exception(lambda error: type(error) is TryAgain),
             wait=tenacity.wait_exponential(FIRST_WAIT) + tenacity.wait_random(0, FIRST_WAIT),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
+            sleep=self._sleep,
             reraise=True,
         )
         return retrying(self._attempt, url, read, statuses, request)
+
+    def interrupt(self) -> None:
+        """End every pause and retry, in every thread."""
+        self._interrupted.set()
+
+    def _sleep(self, seconds: float) -> None:
+        if self._interrupted.wait(seconds):
+            raise NotNow("interrupted")
 
     def content(self, url: str, max_bytes: int) -> bytes:
         return self.ask(url, lambda response: body(response, max_bytes))
@@ -106,7 +127,7 @@ class Client:
             with self._lock:
                 name = urlsplit(url).netloc
                 host = self._hosts[name] = self._hosts.get(name) or _Host(self._per_minute)
-            host.wait_for_turn()
+            host.wait_for_turn(self._sleep)
             with self._session.request(
                 "POST" if "data" in request else "GET", url, stream=True, **request
             ) as response:

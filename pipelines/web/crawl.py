@@ -46,14 +46,17 @@ class Answers:
 
     root: Path
     service: str
-    since: date | None = None
+    since: date | None
+    holds: Callable[[Any], bool]
+    """Whether a kept value is still of use."""
 
     def lookup(self, keys: Iterable[str]) -> Iterator[Answer | None]:
         query = "SELECT value, day FROM answers WHERE service = ? AND key = ? AND day >= ?"
         with closing(self._connect()) as db:
             for key in keys:
                 row = db.execute(query, (self.service, key, str(self.since or ""))).fetchone()
-                yield Answer(json.loads(row[0]), date.fromisoformat(row[1])) if row else None
+                answer = Answer(json.loads(row[0]), date.fromisoformat(row[1])) if row else None
+                yield answer if answer and self.holds(answer.value) else None
 
     def missing(self, keys: Sequence[str]) -> list[str]:
         return list(
@@ -61,9 +64,18 @@ class Answers:
         )
 
     def crawl(
-        self, keys: Sequence[str], ask: Ask, title: str, batch: int, connections: int
+        self,
+        keys: Sequence[str],
+        ask: Ask,
+        title: str,
+        batch: int,
+        connections: int,
+        interrupt: Callable[[], None],
     ) -> Shortfall | None:
-        wanted = self.missing(keys)
+        with closing(self._connect()) as db:
+            tries = dict(db.execute("SELECT key, tries FROM faults WHERE service = ?", [self.service]))
+        # Keys that have failed before go last, or a few that always fail would stop every run at its start.
+        wanted = sorted(self.missing(keys), key=lambda key: tries.get(key, 0))
         batches = [wanted[start : start + batch] for start in range(0, len(wanted), batch)]
         stop, saving = threading.Event(), threading.Lock()
         faults: Counter[Shortfall] = Counter()
@@ -76,7 +88,9 @@ class Answers:
             try:
                 found = ask(some)
             except (TryAgain, Refused) as error:
-                with saving:
+                with saving, db:
+                    failed = [(self.service, key, tries.get(key, 0) + 1) for key in some]
+                    db.executemany("REPLACE INTO faults VALUES (?, ?, ?)", failed)
                     faults[Shortfall(str(error), isinstance(error, QuotaSpent))] += 1
                     in_a_row += 1
                     if isinstance(error, NotNow) or in_a_row >= GIVE_UP_AFTER:
@@ -95,7 +109,7 @@ class Answers:
             closing(self._connect()) as db,
             tqdm(desc=title, total=len(wanted), unit=" films", leave=False, disable=None) as bar,
             # Far ahead, so that one stalled request does not hold up the other connections.
-            closing(map_ahead(work, batches, connections, ahead=4096)) as finished,
+            closing(map_ahead(work, batches, connections, ahead=4096, interrupt=interrupt)) as finished,
         ):
             done = 0
             for count in finished:
@@ -108,6 +122,7 @@ class Answers:
         db = sqlite3.connect(self.root / "answers.sqlite", check_same_thread=False)
         db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "CREATE TABLE IF NOT EXISTS answers (service, key, value, day, PRIMARY KEY (service, key))"
+            "CREATE TABLE IF NOT EXISTS answers (service, key, value, day, PRIMARY KEY (service, key));"
+            "CREATE TABLE IF NOT EXISTS faults (service, key, tries, PRIMARY KEY (service, key))"
         )
         return db

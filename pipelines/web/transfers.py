@@ -15,6 +15,7 @@ from store.atomic import move_into_place
 from store.hashing import hash_bytes
 
 MAX_BYTES = 64 * 2**30
+SIGNATURES = {".gz": b"\x1f\x8b", ".zip": b"PK"}
 BY_HAND = "Run again to resume, or get the file another way and name it as `path` in reelfuse.toml."
 
 
@@ -56,6 +57,11 @@ def fetch(root: Path, url: str, md5: str | None = None, since: date | None = Non
         raise ReelfuseError(
             f"{public(url)} does not have the MD5 {md5}, so it was discarded. Run again to retry."
         )
+    with part.open("rb") as file:
+        expected = file.read(2) == SIGNATURES[path.suffix] if path.suffix in SIGNATURES else True
+    if not expected:
+        part.unlink()
+        raise ReelfuseError(f"{public(url)} gave something else, such as an error page. {BY_HAND}")
     move_into_place(part, path)
     return path
 

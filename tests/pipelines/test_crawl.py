@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -65,7 +66,8 @@ def test_without_a_key_the_films_come_from_movielens_imdb_and_wikipedia(fresh, s
     )
 
 
-def test_a_key_adds_imdbs_plots_in_their_own_column_and_reaches_no_file(fresh, services, monkeypatch):
+def test_a_key_adds_imdbs_plots_in_their_own_column_and_reaches_no_file(fresh, services, monkeypatch, caplog):
+    caplog.set_level("DEBUG", "urllib3")
     fresh.build()
     monkeypatch.setenv("OMDB_API_KEY", KEY)
     assert fresh.states()["omdb"].kind == "stale"
@@ -79,7 +81,7 @@ def test_a_key_adds_imdbs_plots_in_their_own_column_and_reaches_no_file(fresh, s
         "omdb",
         "wikipedia",
     ]
-    assert KEY not in output
+    assert KEY not in output + caplog.text
     assert [
         path for path in fresh.path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
     ] == []
@@ -239,6 +241,8 @@ def test_the_real_sample_replies_are_understood(fresh, services, shared_data, mo
     def serve(path, sample, status=200):
         reply = json.loads((shared_data / "services" / f"{sample}.json").read_bytes())
         reply.pop("continue", None)
+        if "pageimages" in sample:  # It was asked for pictures alone.
+            reply["query"]["pages"][0]["extract"] = ""
         services.overrides[path] = lambda _: (status, reply)
         for file in (fresh.path / "data").glob("[am]*"):
             file.unlink()
@@ -289,6 +293,7 @@ def test_only_the_plot_section_is_taken(extract, plot):
         ("science fiction film", ["Sci-Fi"]),
         ("film noir", ["Film-Noir"]),
         ("neo-noir", []),
+        ("post-war film based on a short story", []),
         ("mockumentary", []),
         ("live-action film", []),
         ("family drama", ["Drama"]),
@@ -297,6 +302,61 @@ def test_only_the_plot_section_is_taken(extract, plot):
 )
 def test_other_sources_genres_map_to_the_23(label, meant):
     assert genres.recognized([label]) == meant
+
+
+def test_posters_that_always_fail_do_not_block_those_behind_them(fresh, services):
+    fresh.edit("reelfuse.toml", "[datasets.posters]\n", "[datasets.posters]\nallow_missing = 99\n")
+    services.overrides["/images"] = lambda _: int(services.log[-1][1].rpartition("/")[2]) < 24 and (403, b"")
+    for _ in range(2):
+        fresh.build("movielens", "omdb", "wikidata", "wikipedia", "posters")
+    assert film(fresh, 36, "posters")["poster"]
+
+
+def test_a_maintenance_page_is_not_remembered_as_an_answer(fresh, services):
+    for path, body in {
+        "/imdb": b"<html>",
+        "/w/": {"query": {"pages": [{"title": "x"}]}},
+        "/images": b"<html>",
+    }.items():
+        services.overrides = {path: lambda _, body=body: (200, body)}
+        with pytest.raises(ReelfuseError, match=r"error page|still to be fetched"):
+            fresh.build()
+    services.overrides = {}
+    fresh.build()
+    assert fresh.sql("SELECT count(*), count(plot) FROM movies") == [(24, 21)]
+
+
+def test_deleted_posters_are_fetched_again(fresh):
+    fresh.build()
+    shutil.rmtree(fresh.path / "data/media")
+    fresh.build()
+    assert (fresh.path / film(fresh, 1)["poster"]).exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('plot = "wikipedia"', 'plot = "imdb"', "needs OMDB_API_KEY"),
+        ('plot = "wikipedia"', 'wikipedia = "wikidata"', "`wikipedia` names a column 'plot'"),
+        ("[datasets.omdb]\n", "[datasets.omdb]\nsince = 2999-01-01\n", "in the future"),
+    ],
+)
+def test_settings_that_would_give_an_empty_column_are_refused(fresh, old, new, message):
+    fresh.edit("reelfuse.toml", old, new)
+    with pytest.raises(ReelfuseError, match=message):
+        fresh.build()
+
+
+def test_ctrl_c_ends_a_long_pause(fresh, services):
+    services.overrides["/w/"] = lambda _: (429, b"", {"Retry-After": "500"})
+    with subprocess.Popen([sys.executable, "-c", IMPATIENT], cwd=fresh.path) as run:
+        while not services.times("/w/") and run.poll() is None:
+            time.sleep(0.05)
+        run.send_signal(signal.SIGINT)
+        try:
+            assert run.wait(60) != 0
+        finally:
+            run.kill()
 
 
 @pytest.mark.live
