@@ -16,6 +16,9 @@ from pipelines.runtime.session import Array
 Tag = TypeVar("Tag")
 
 REFERENCE = "float32"
+# OpenVINO keeps kernels for each shape of batch, by default 5,000 of them, so memory would grow with the
+# rows. Batches come sorted by length, and only the latest few shapes recur.
+KERNELS = 128
 
 
 class Engine(Protocol):
@@ -61,6 +64,7 @@ class OpenVinoEngine:
             # The precision is always named: left alone, OpenVINO picks bfloat16 wherever it can.
             hint = {"bfloat16": "bf16", REFERENCE: "f32"}[precision]
             config = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": hint}
+            config["CPU_RUNTIME_CACHE_CAPACITY"] = str(KERNELS)
             self._compiled[precision] = self._core.compile_model(self._graph, "CPU", config)
         compiled, mine = self._compiled[precision], threading.local()
 
