@@ -1,5 +1,7 @@
 """The `reelfuse` command. Each command imports what it needs, so that `--help` stays quick."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +42,10 @@ class _Commands(click.Group):
 def main(context: click.Context, folder: Path) -> None:
     """Embed a table's text and pictures once, query the vectors, and compare fusion models on them."""
     context.obj = folder
+    # torch and Dagster make millions of objects that live until the end. Searching them for cycles, again
+    # and again and once more at exit, would take seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @main.command()
@@ -127,9 +133,9 @@ def export(folder: Path, name: str, output: Path | None, layout: str | None) -> 
     click.echo(f"Wrote {export_asset(folder, name, output, layout)}")
 
 
-@main.command()
+@main.command("gc")
 @click.pass_obj
-def gc(folder: Path) -> None:
+def collect_garbage(folder: Path) -> None:
     """Free the vectors and models that no asset uses, and merge small parts."""
     from store.collection import collect
     from store.writer import writing

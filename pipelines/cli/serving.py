@@ -14,11 +14,13 @@ import watchfiles
 from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 
 from pipelines.assets.history import home
+from pipelines.assets.tables import KINDS
 from pipelines.project import FILE, Project, load
 from store import ReelfuseError
 
 HOST = "127.0.0.1"
 LOCATION = "reelfuse"
+OPEN_GROUPS = ",".join(f"global@global:{group}" for group in KINDS)
 WORKSPACE = (
     f"load_from: [{{python_module: {{module_name: pipelines.definitions, location_name: {LOCATION}}}}}]\n"
 )
@@ -58,7 +60,7 @@ def serve(project: Project, port: int, browser: bool) -> None:
                 address = f"http://{HOST}:{port}/asset-groups"
                 click.echo(f"The UI is at {address}. Ctrl-C stops it.")
                 if browser:
-                    webbrowser.open(address)
+                    webbrowser.open(f"{address}?expanded={OPEN_GROUPS}")
                 _reload_on_save(project.folder, port, server)
             raise ReelfuseError(f"Dagster stopped. See {log}")
         except KeyboardInterrupt:
