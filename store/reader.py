@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -67,6 +67,11 @@ class Store:
 
         index = pq.ParquetFile(self.root / entry.file).read()
         return index.filter(index["reason"].is_null())
+
+
+def records(relation: duckdb.DuckDBPyRelation) -> list[dict[str, Any]]:
+    """A small result's rows, each by its columns' names."""
+    return [dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()]
 
 
 def open(path: str | Path = ".") -> Store:

@@ -10,6 +10,7 @@ from pipelines.steps.step import Outcome, Step
 from store import Store
 from store.manifest import Dataset, Datasheet, Embedding
 from store.quoting import identifier, literal, parquet
+from store.reader import records
 
 PREVIEW_ROWS = 5
 
@@ -58,6 +59,5 @@ def metadata_of(step: Step, outcome: Outcome, store: Store) -> dict[str, Any]:
 
 
 def _table(store: Store, query: str) -> dg.MarkdownMetadataValue:
-    relation = store.sql(f"{query} LIMIT {PREVIEW_ROWS}")
-    rows = [dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()]
+    rows = records(store.sql(f"{query} LIMIT {PREVIEW_ROWS}"))
     return dg.MetadataValue.md(markdown_table(rows))

@@ -5,13 +5,14 @@ import os
 import re
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import duckdb
 
 from pipelines import project
 from pipelines.recipes import recipe
-from pipelines.sources.columns import SPLITS
+from pipelines.sources.columns import SPLIT_OF
 from pipelines.sources.reading import ROW, Reading
 from pipelines.sources.table import TableSource
 from store import ReelfuseError
@@ -36,10 +37,10 @@ class Column:
     def share(self, pattern: str | re.Pattern[str]) -> float:
         return sum(bool(re.search(pattern, value)) for value in self.values) / max(1, len(self.values))
 
-    @property
+    @cached_property
     def role(self) -> str:
         distinct = {value.lower() for value in self.values}
-        if distinct and distinct <= {spelling for some in SPLITS.values() for spelling in some}:
+        if distinct and distinct <= SPLIT_OF.keys():
             return "split"
         if self.share(PICTURE) > 0.5 or (PICTURE_NAME.search(self.name) and self.share("^https?://") > 0.5):
             return "image"

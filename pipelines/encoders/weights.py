@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipelines.media.files import local_path
 from pipelines.media.hashes import hash_folder
 from store import ReelfuseError
 
@@ -42,7 +43,7 @@ class Weights:
 
 
 def local_folder(model: str, project: Path) -> Path | None:
-    path = project / Path(model.replace("\\", "/")).expanduser()
+    path = local_path(project, model)
     return path if path.is_dir() else None
 
 

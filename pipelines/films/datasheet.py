@@ -8,6 +8,7 @@ from pipelines.films.genres import GENRES
 from pipelines.markdown import markdown_table, plain
 from store import Store
 from store.quoting import identifier
+from store.reader import records
 
 WORDS = r"len(string_split_regex(trim(plot), '\s+'))"
 # What is measured, the SQL for it, and the paper's figure.
@@ -16,7 +17,7 @@ FIGURES = [
     ("train", "count_if(split = 'train')", "15,552"),
     ("dev", "count_if(split = 'dev')", "2,608"),
     ("test", "count_if(split = 'test')", "7,799"),
-    ("genres", "count(DISTINCT genre)", "23"),
+    ("genres", "len(list_distinct(flatten(list(genres))))", "23"),
     ("genres per film", "avg(len(genres))", "2.48"),
     ("words per plot", f"avg({WORDS})", "92.5"),
     ("words in the longest plot", f"max({WORDS})", "1,431"),
@@ -71,12 +72,10 @@ class _Sheet:
         self.by_genre = f"(SELECT id, split, unnest(genres) AS genre FROM {table})"
 
     def one(self, aggregate: str) -> Any:
-        table = self.by_genre if aggregate.endswith("genre)") else self.table
-        return self.store.sql(f"SELECT {aggregate} FROM {table}").fetchall()[0][0]
+        return self.store.sql(f"SELECT {aggregate} FROM {self.table}").fetchall()[0][0]
 
     def rows(self, query: str) -> list[dict[str, Any]]:
-        relation = self.store.sql(query)
-        return [dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()]
+        return records(self.store.sql(query))
 
     def figures(self) -> str:
         return markdown_table(

@@ -56,6 +56,11 @@ class Locator:
         return paths[0] if len(paths) == 1 else BadInput("in the folders of several of the joined tables")
 
 
+def local_path(folder: Path, path: str) -> Path:
+    """A path as the project file writes it."""
+    return folder / Path(path.replace("\\", "/")).expanduser()
+
+
 def shown(cell: str) -> str:
     return public(cell) if "://" in cell else cell[:300]
 

@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 from tqdm import tqdm
 
+from pipelines.media.files import local_path
 from pipelines.sources import imdb
 from pipelines.sources.lookup import Lookup
 from pipelines.sources.reading import Reading, numbered
-from pipelines.sources.source import local_path
 from store import ReelfuseError
 
 URI_VARIABLE = "CINEMAGOER_URI"

@@ -18,6 +18,7 @@ SPLITS = {
     "dev": ("dev", "development", "val", "valid", "validate", "validation"),
     "test": ("test", "testing"),
 }
+SPLIT_OF = {spelling: split for split, spellings in SPLITS.items() for spelling in spellings}
 SEPARATORS = "|;,"
 SIGNED_URL = r"(?i)^\w+://([^/]*:[^/]*@|.*[?&][\w-]*(token|sig|key|secret|credential|auth)[\w-]*=)"
 

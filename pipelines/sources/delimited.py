@@ -4,7 +4,6 @@ DuckDB's sniffer is not used. Given one ragged row, or two titles with apostroph
 dialect that drops or merges rows without an error.
 """
 
-import codecs
 import csv
 from collections.abc import Iterator
 from contextlib import suppress
@@ -57,7 +56,6 @@ def as_utf8(path: Path, encoding: str | None, writer: Writer) -> Path:
         encoding = guess.encoding
     copy = writer.draft(path.suffix)
     try:
-        codecs.lookup(encoding)
         with (
             path.open(encoding=encoding, newline="") as source,
             copy.open("w", encoding="utf-8", newline="") as out,

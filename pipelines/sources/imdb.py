@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from pipelines.media.files import local_path
 from pipelines.sources.lookup import Lookup
 from pipelines.sources.reading import Reading, numbered
-from pipelines.sources.source import Since, local_path
+from pipelines.sources.source import Since
 from store import ReelfuseError
 from store.quoting import file_literal
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.films import schema
-from pipelines.media.files import MAX_BYTES
-from pipelines.sources.columns import SPLITS, find
+from pipelines.media.files import MAX_BYTES, local_path
+from pipelines.sources.columns import SPLIT_OF, find
 from pipelines.sources.reading import Reading, numbered
-from pipelines.sources.source import Names, Source, local_path
+from pipelines.sources.source import Names, Source
 from store import ReelfuseError
 
 PUBLISHED_MD5 = "38e154264b3771f70840c6cb5f170a93"
@@ -125,10 +125,9 @@ class MmImdbSource(Source):
 
 def read_split(content: bytes) -> dict[str, str]:
     """Each film's split, from MM-IMDb's split.json."""
-    names = {spelling: split for split, spellings in SPLITS.items() for spelling in spellings}
     splits: dict[str, str] = {}
     for name, films in _parsed(content, "split.json").items():
-        if not (split := names.get(name.lower())) or not isinstance(films, list):
+        if not (split := SPLIT_OF.get(name.lower())) or not isinstance(films, list):
             raise ReelfuseError(f"split.json has '{name}', where train, dev and test should each list ids.")
         for one in films:
             if not (film := schema.imdb_id(one)) or splits.setdefault(film, split) != split:

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pipelines.films import genres, schema
+from pipelines.media.files import local_path
 from pipelines.sources.columns import find
 from pipelines.sources.lookup import Lookup
 from pipelines.sources.mmimdb import read_split
 from pipelines.sources.omdb import KEY_VARIABLE
 from pipelines.sources.reading import Reading, numbered
-from pipelines.sources.source import Names, Splitting, local_path
+from pipelines.sources.source import Names, Splitting
 from store import ReelfuseError
 
 # The settings that name a dataset, each with a column that tells the right kind of dataset.

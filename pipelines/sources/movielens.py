@@ -6,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from pipelines.media.files import local_path
 from pipelines.sources.columns import find
 from pipelines.sources.reading import ROW, Reading, numbered
-from pipelines.sources.source import Since, Source, Splitting, local_path
+from pipelines.sources.source import Since, Source, Splitting
 from store import ReelfuseError
 from store.quoting import file_literal, identifier, literal
 

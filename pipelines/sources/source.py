@@ -93,7 +93,3 @@ class Source(BaseModel):
     @abstractmethod
     def read(self, reading: Reading) -> str:
         """Return an SQL table expression: the source's columns as it has them, and `ROW`."""
-
-
-def local_path(folder: Path, path: str) -> Path:
-    return folder / Path(path.replace("\\", "/")).expanduser()

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import duckdb
 
+from pipelines.media.files import local_path
 from pipelines.sources.reading import Reading, numbered
-from pipelines.sources.source import Source, local_path
+from pipelines.sources.source import Source
 from store import ReelfuseError
 from store.quoting import file_literal, identifier, literal, parquet
 

@@ -166,6 +166,7 @@ def test_the_datasheet_sets_the_figures_beside_the_papers_and_finds_duplicates(p
     sheet = exported(published, "datasheet").read_text()
     for line in [
         "| films | 3 | 25,959 |",
+        "| genres | 2 | 23 |",
         "| genres per film | 1.00 | 2.48 |",
         "| Comedy | 1 | 0 | 1 | 66.7% | 33.5% |",
         "| Drama | 0 | 0 | 0 | 0 | 1 | 0 | 0 | 1 |",
