@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SITE := import site; print(site.getsitepackages()[0])
 
 .PHONY: install demo lint test test-full browser
 
@@ -29,5 +30,13 @@ browser: install
 test: lint browser
 	$(BIN)/pytest
 
-test-full: lint browser
-	$(BIN)/pytest -m 'not live'
+# TensorFlow and ptlflow go in a layer of their own, so that the other tests run on the default install.
+.venv/extras/installed: .venv/installed
+	$(PYTHON) -m venv --clear .venv/extras
+	$(BIN)/python -c '$(SITE)' > "$$(.venv/extras/bin/python -c '$(SITE)')/default.pth"
+	.venv/extras/bin/python -m pip install --editable '.[tfhub,liteflownet]'
+	touch $@
+
+test-full: lint browser .venv/extras/installed
+	$(BIN)/pytest -m 'not live and not extras'
+	.venv/extras/bin/python -m pytest -m extras

@@ -1,24 +1,23 @@
 """A table to stored vectors, as whole commands, beside sentence-transformers and timm."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 
 import store
-from benchmarks.harness import BERT, REELFUSE, RESNET, bench, report, timed
+from benchmarks.harness import BERT, PEERS, REELFUSE, RESNET, bench, report, timed
 from pipelines.encoders import weights
 from pipelines.runtime.fidelity import cosines
 
-PEERS = {"plots": ("sentence-transformers", BERT), "posters": ("timm", RESNET)}
+WORK = {"plots": ("sentence-transformers", BERT), "posters": ("timm", RESNET)}
 
 with bench(__doc__) as b:
     ids = [film["imdb_id"] for film in b.films]
     report("work", "command", "seconds", "rows/s", "ratio", "mean / worst cosine", "peak MB")
-    for work, (peer, model) in PEERS.items():
+    for work, (peer, model) in WORK.items():
         weights.resolve(model, None, b.scratch, b.scratch, {}).folder()  # No download is timed.
         folder = b.project(f"{work}-peer")
-        script = Path(__file__).resolve().parent / "peers" / f"{work}.py"
+        script = PEERS / f"{work}.py"
         theirs = timed(sys.executable, script, "movies.csv", model, "out.npy", cwd=folder)
         expected = np.load(folder / "out.npy")
         report(

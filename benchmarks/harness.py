@@ -16,6 +16,7 @@ from pathlib import Path
 from huggingface_hub.constants import HF_HOME
 
 REELFUSE = Path(sys.executable).parent / "reelfuse"
+PEERS = Path(__file__).resolve().parent / "peers"
 BERT, RESNET = "google-bert/bert-base-uncased", "timm/resnet50.a1_in1k"
 
 PROJECT = """
@@ -68,7 +69,6 @@ class Bench:
 
 @contextmanager
 def bench(description) -> Iterator[Bench]:
-    """Downloaded models are shared with the user's cache. The cache of compiled graphs starts empty."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("table", type=Path, help="a CSV with imdb_id, plot, poster, genres and split")
     parser.add_argument("--rows", type=int, help="take only the first rows")
@@ -77,14 +77,30 @@ def bench(description) -> Iterator[Bench]:
         films = list(csv.DictReader(file))[: arguments.rows]
     for film in films:
         film["poster"] = str(arguments.table.resolve().parent / film["poster"])
+    with _scratch() as scratch:
+        yield Bench(films, scratch)
+
+
+@contextmanager
+def data_bench(description) -> Iterator[tuple[Path, Path]]:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of sample data")
+    data = parser.parse_args().data.resolve()
+    with _scratch() as scratch:
+        yield data, scratch
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    """Downloaded models are shared with the user's cache. The cache of compiled graphs starts empty."""
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {
             "HF_HOME": HF_HOME,
             "XDG_CACHE_HOME": f"{scratch}/cache",
             "HF_HUB_DISABLE_TELEMETRY": "1",
         }
-        print(f"{len(films):,} films on {processor()}\n", flush=True)
-        yield Bench(films, Path(scratch))
+        print(f"On {processor()}\n", flush=True)
+        yield Path(scratch)
 
 
 def processor() -> str:

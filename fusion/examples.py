@@ -45,13 +45,25 @@ def stored_matrices(store: Store, inputs: Sequence[str], ids: Sequence[str]) -> 
     for name in inputs:
         have = set(store.ids(name))
         rows = [row for row, one in enumerate(ids) if one in have]
-        found = store.matrix(name, [ids[row] for row in rows])
+        found = _as_vectors(store, name, [ids[row] for row in rows])
         if len(rows) == len(ids):
             matrices[name] = found
         else:
             matrices[name] = np.full((len(ids), found.shape[1]), np.nan, np.float32)
             matrices[name][rows] = found
     return matrices
+
+
+def _as_vectors(store: Store, name: str, ids: list[str]) -> Matrix:
+    """A sequence counts as its mean."""
+    manifest = store.manifest
+    form = manifest.vectors[manifest.embedding(name).fingerprint].form
+    if form.kind in ("tokens", "pixels"):
+        raise ReelfuseError(f"Input '{name}' holds {form.kind}, and this model takes vectors.")
+    rows = store.matrix(name, ids)
+    if form.kind == "sequence":
+        return np.array([steps.mean(0) for steps in rows], np.float32).reshape(-1, form.width)
+    return rows.toarray() if form.kind == "sparse" else rows
 
 
 def stored_splits(store: Store, inputs: Sequence[str], target: str) -> dict[str, Examples]:

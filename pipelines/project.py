@@ -54,8 +54,10 @@ class _OfDataset(_Strict):
     dataset: str
 
 
-class _Column(_OfDataset):
-    column: str
+class _Input(_Strict):
+    dataset: str | None = None
+    column: Names = []
+    source: str | None = Field(None, alias="from")
 
 
 class _Study(_Strict):
@@ -70,8 +72,10 @@ class _Study(_Strict):
 @dataclass(frozen=True)
 class EmbeddingSettings:
     dataset: str
-    column: str
+    columns: list[str]
     encoder: Encoder
+    source: str | None = None
+    """The embedding that it is made from, in place of columns."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,7 @@ class Project:
     datasheets: dict[str, str]
     """Each one's dataset."""
     embeddings: dict[str, EmbeddingSettings]
+    """Likewise."""
     experiments: dict[str, ExperimentSettings]
 
     @property
@@ -125,7 +130,7 @@ def load(folder: Path) -> Project:
         _check_names([*document.datasets, *document.datasheets, *document.embeddings, *document.experiments])
         datasets = _datasets(document.datasets)
         datasheets = {name: _datasheet(name, table, datasets) for name, table in document.datasheets.items()}
-        embeddings = {name: _embedding(name, table, datasets) for name, table in document.embeddings.items()}
+        embeddings = _embeddings(document.embeddings, datasets)
         experiments = {
             name: _experiment(name, table, embeddings) for name, table in document.experiments.items()
         }
@@ -150,11 +155,14 @@ def _datasets(tables: dict[str, dict[str, Any]]) -> dict[str, Source]:
         datasets[name] = _validated(source, table, where, also=["source"])
         for upstream in datasets[name].upstream:
             _lookup(tables, upstream, where, "dataset")
+    return {name: datasets[name] for name in _in_order({n: one.upstream for n, one in datasets.items()})}
+
+
+def _in_order(upstream: dict[str, list[str]]) -> list[str]:
     try:
-        order = TopologicalSorter({name: source.upstream for name, source in datasets.items()}).static_order()
-        return {name: datasets[name] for name in order}
+        return list(TopologicalSorter(upstream).static_order())
     except CycleError as error:
-        raise ReelfuseError(f"These datasets read each other: {' → '.join(error.args[1])}.") from error
+        raise ReelfuseError(f"These assets read each other: {' → '.join(error.args[1])}.") from error
 
 
 def _datasheet(name: str, table: dict[str, Any], datasets: dict[str, Source]) -> str:
@@ -163,17 +171,47 @@ def _datasheet(name: str, table: dict[str, Any], datasets: dict[str, Source]) ->
     return dataset
 
 
-def _embedding(name: str, table: dict[str, Any], datasets: dict[str, Source]) -> EmbeddingSettings:
-    where, own = f"[embeddings.{name}]", list(_Column.model_fields)
+def _embeddings(
+    tables: dict[str, dict[str, Any]], datasets: dict[str, Source]
+) -> dict[str, EmbeddingSettings]:
+    sources = {name: [table["from"]] if "from" in table else [] for name, table in tables.items()}
+    for name, source in sources.items():
+        for one in source:
+            _lookup(tables, one, f"[embeddings.{name}]", "embedding")
+    embeddings: dict[str, EmbeddingSettings] = {}
+    for name in _in_order(sources):
+        embeddings[name] = _embedding(f"[embeddings.{name}]", tables[name], datasets, embeddings)
+    return embeddings
+
+
+def _embedding(
+    where: str, table: dict[str, Any], datasets: dict[str, Source], earlier: dict[str, EmbeddingSettings]
+) -> EmbeddingSettings:
     if "encoder" not in table:
         raise ReelfuseError(f"{where} needs `encoder`. {choices('', ENCODERS)}")
-    kind = _lookup(ENCODERS, table.pop("encoder"), where, "encoder")
-    encoder = _validated(
-        kind, {k: v for k, v in table.items() if k not in own}, where, also=[*own, "encoder"]
-    )
-    column = _validated(_Column, {k: v for k, v in table.items() if k in own}, where)
-    _lookup(datasets, column.dataset, where, "dataset")
-    return EmbeddingSettings(column.dataset, column.column.strip(), encoder)
+    kind, own = _lookup(ENCODERS, table.pop("encoder"), where, "encoder"), ["dataset", "column", "from"]
+    given = _validated(_Input, {key: table.pop(key) for key in own if key in table}, where)
+    encoder = _validated(kind, table, where, also=[*own, "encoder"])
+    for reference in encoder.reads:
+        _lookup(datasets, reference.partition(".")[0], where, "dataset")
+    if encoder.takes == "vectors":
+        if not given.source or given.dataset or given.column:
+            raise ReelfuseError(f"{where} needs `from`, an embedding, in place of `dataset` and `column`.")
+        return EmbeddingSettings(earlier[given.source].dataset, [], encoder, given.source)
+    columns = list(dict.fromkeys(map(str.strip, given.column))) or (["id"] if encoder.takes == "keys" else [])
+    if given.source:
+        raise ReelfuseError(f"{where}: encoder `{encoder.name}` takes `dataset` and `column`, not `from`.")
+    if not given.dataset or not columns:
+        raise ReelfuseError(f"{where} needs `{'column' if given.dataset else 'dataset'}`.")
+    if len(columns) > 1 and encoder.takes in ("files", "keys"):
+        raise ReelfuseError(f"{where}: encoder `{encoder.name}` takes one column. Make an embedding of each.")
+    _lookup(datasets, given.dataset, where, "dataset")
+    return EmbeddingSettings(given.dataset, columns, encoder)
+
+
+def _columns_behind(name: str, embeddings: dict[str, EmbeddingSettings]) -> list[str]:
+    settings = embeddings[name]
+    return _columns_behind(settings.source, embeddings) if settings.source else settings.columns
 
 
 def _experiment(
@@ -189,7 +227,7 @@ def _experiment(
         )
     target = study.target.strip()
     for one in inputs:
-        if embeddings[one].column.lower() == target.lower():
+        if target.lower() in map(str.lower, _columns_behind(one, embeddings)):
             raise ReelfuseError(f"{where}: its input '{one}' is made from its target, '{target}'.")
 
     models = {one: _lookup(MODELS, one, where, "model") for one in [*study.models, Single.name]}
@@ -223,5 +261,5 @@ def _validated(model: type[M], table: dict[str, Any], where: str, also: list[str
             "extra_forbidden": f"{where} has no setting '{key}'. {choices(key, valid)}",
             "missing": f"{where} needs `{key}`.",
         }
-        other = f"{where}, `{key}`: {problem['msg'].removeprefix('Value error, ')}."
+        other = f"{where}{f', `{key}`' if key else ''}: {problem['msg'].removeprefix('Value error, ')}."
         raise ReelfuseError(messages.get(problem["type"], other)) from error

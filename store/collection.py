@@ -22,17 +22,20 @@ def collect(writer: Writer, names: Collection[str]) -> int:
     manifest.retain(names)
     before = sum(_stored_sizes(writer).values())
     manifest.shelved = Assets()
-    manifest.started = {name: key for name, key in manifest.started.items() if name in names}
+    manifest.started = {name: keys for name, keys in manifest.started.items() if name in names}
     fits = {key for experiment in manifest.experiments.values() for key in experiment.fits}
     manifest.fits = {key: fit for key, fit in manifest.fits.items() if key in fits}
+    every_index = [index for entry in manifest.embeddings.values() for index in entry.indexes]
     sets, manifest.vectors = manifest.vectors, {}
     for key, vectors in sets.items():
-        indexes = [writer.root / e.file for e in manifest.embeddings.values() if e.fingerprint == key]
-        if key in manifest.started.values():
+        indexes = [writer.root / index.file for index in every_index if index.fingerprint == key]
+        if any(key in keys for keys in manifest.started.values()):
             manifest.vectors[key] = vectors
         elif indexes:
             used = pa.concat_tables(pq.ParquetFile(index).read(["hash"]) for index in indexes)["hash"]
             _compact(writer, vectors, used.combine_chunks())
+    states = {vectors.encoder.get("state") for vectors in manifest.vectors.values()}
+    manifest.states = {key: file for key, file in manifest.states.items() if file in states}
     writer.commit()
 
     sizes, named = _stored_sizes(writer), manifest.files()
@@ -48,18 +51,15 @@ def _stored_sizes(writer: Writer) -> dict[str, int]:
 
 def _compact(writer: Writer, vectors: VectorSet, used: pa.Array) -> None:
     """Rewrite the used rows into few parts. Rows from different processors stay apart, as recorded."""
-    rows_per_part = max(1, PART_BYTES // (4 * vectors.width))
     ordered = sorted(vectors.parts, key=lambda part: (part.device, part.precision))
     for (device, precision), alike in groupby(ordered, key=lambda part: (part.device, part.precision)):
         group = vectors.model_copy(update={"parts": list(alike)})
         hashes = parts.hashes(writer.root, group)
-        keep = pc.is_in(hashes, value_set=used).to_numpy()
-        kept_hashes, held, start, written = hashes.filter(keep), [], 0, 0
-        for block in parts.blocks(writer.root, group):
-            held.append(block[keep[start : start + len(block)]])
-            start += len(block)
-            count = sum(map(len, held))
-            if count >= rows_per_part or (count and start == len(keep)):
-                names = kept_hashes[written : written + count].to_pylist()
-                writer.add_part(vectors.encoder, names, np.concatenate(held), device, precision)
-                held, written = [], written + count
+        kept = np.flatnonzero(pc.is_in(hashes, value_set=used).to_numpy())
+        names, held = [], []
+        for here, column in parts.blocks(writer.root, group, kept):
+            names += hashes.take(here).to_pylist()
+            held.append(column)
+            if sum(one.nbytes for one in held) >= PART_BYTES or here[-1] == kept[-1]:
+                writer.add_part(vectors, names, pa.concat_arrays(held), device, precision)
+                names, held = [], []

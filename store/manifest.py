@@ -1,9 +1,10 @@
 """The manifest: the one file that says what the store holds, and what each thing was made from."""
 
 import json
+import math
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, StringConstraints, ValidationError
 
@@ -15,7 +16,7 @@ FILE = "manifest.json"
 
 # Relative to the store and named after its content, so a manifest cannot point outside its folder.
 STORED_FILE = (
-    r"^(datasets|datasheets|embeddings|vectors|fits)/\w+/[0-9a-f]{32}\.(parquet|json|md|safetensors)$"
+    r"^(datasets|datasheets|embeddings|vectors|states|fits)/\w+/[0-9a-f]{32}\.(parquet|json|md|safetensors)$"
 )
 StoredFile = Annotated[str, StringConstraints(pattern=STORED_FILE)]
 
@@ -38,9 +39,25 @@ class Asset(BaseModel):
     waiting: str = ""
     """What is still to be fetched. While there is any, each run tries again."""
 
+    @property
+    def files(self) -> list[str]:
+        return []
 
-class Dataset(Asset):
+    @property
+    def keys(self) -> list[str]:
+        """The vector sets and the fits that it rests on."""
+        return []
+
+
+class _InOneFile(Asset):
     file: StoredFile
+
+    @property
+    def files(self) -> list[str]:
+        return [self.file]
+
+
+class Dataset(_InOneFile):
     rows: int
     columns: dict[str, str]
     """A hash of each column's (id, value) pairs."""
@@ -48,21 +65,54 @@ class Dataset(Asset):
     """How many of its source's rows were left out, and why."""
 
 
-class Datasheet(Asset):
-    file: StoredFile
+class Datasheet(_InOneFile):
+    pass
 
 
-class Embedding(Asset):
-    dataset: str
+class Index(BaseModel):
+    """Which vector each row has."""
+
     fingerprint: str
     file: StoredFile
     """(id, hash, reason) for each row that has an input. A row with a reason failed."""
+
+
+class Embedding(Asset, Index):
+    dataset: str
     rows: int
     failed: int
+    raw: Index | None = None
+    """Of an encoder in two stages, the first one's output, from which the second is fitted again."""
+
+    @property
+    def indexes(self) -> list[Index]:
+        return [self, self.raw] if self.raw else [self]
+
+    @property
+    def files(self) -> list[str]:
+        return [index.file for index in self.indexes]
+
+    @property
+    def keys(self) -> list[str]:
+        return [index.fingerprint for index in self.indexes]
 
 
 class Experiment(Asset):
     fits: list[str]
+
+    @property
+    def keys(self) -> list[str]:
+        return self.fits
+
+
+class Form(BaseModel):
+    kind: Literal["dense", "sequence", "sparse", "tokens", "pixels"]
+    shape: list[int]
+    """Of a row, or of one step of it."""
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
 
 
 class Part(BaseModel):
@@ -76,7 +126,7 @@ class VectorSet(BaseModel):
     """Every vector that one encoder has made. No hash is in two parts."""
 
     encoder: dict[str, Any]
-    width: int
+    form: Form
     parts: list[Part] = []
 
 
@@ -122,9 +172,11 @@ class Manifest(Assets):
     reelfuse_format: int = FORMAT
     shelved: Assets = Assets()
     """Assets that have left the project file. They come back with their name, until `gc`."""
-    started: dict[str, str] = {}
-    """The fingerprint of each extraction that has begun and not ended, whose parts `gc` keeps."""
+    started: dict[str, list[str]] = {}
+    """The fingerprints of each extraction that has begun and not ended, whose parts `gc` keeps."""
     vectors: dict[str, VectorSet] = {}
+    states: dict[str, StoredFile] = {}
+    """What fitted encoders learnt, by a hash of their settings and their train rows."""
     fits: dict[str, Fit] = {}
     pins: dict[str, str] = {}
     """Each hub model's revision when it was first used."""
@@ -162,15 +214,11 @@ class Manifest(Assets):
                 del self.vectors[key]
         lost |= {key for key, fit in self.fits.items() if lost.intersection(fit.files)}
         self.fits = {key: fit for key, fit in self.fits.items() if key not in lost}
+        self.states = {key: file for key, file in self.states.items() if file not in lost}
         for assets in (self, self.shelved):
             for name in assets.names:
                 asset = assets.asset(name)
-                needs = [
-                    getattr(asset, "file", ""),
-                    getattr(asset, "fingerprint", ""),
-                    *getattr(asset, "fits", []),
-                ]
-                if lost.intersection(needs):
+                if asset and lost.intersection(asset.files + asset.keys):
                     assets.put(name, None)
                     self.errors[name] = (
                         "Some of its files are missing from the store. A run makes them again."
@@ -213,7 +261,8 @@ class Manifest(Assets):
     def files(self) -> set[str]:
         assets = [shelf.asset(name) for shelf in (self, self.shelved) for name in shelf.names]
         return (
-            {asset.file for asset in assets if asset and hasattr(asset, "file")}
+            {file for asset in assets if asset for file in asset.files}
+            | set(self.states.values())
             | {part.file for vectors in self.vectors.values() for part in vectors.parts}
             | {file for fit in self.fits.values() for file in fit.files}
         )

@@ -1,6 +1,6 @@
 """Reading a store. A reader takes no lock, and each call sees the latest commit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +8,10 @@ import duckdb
 
 from store import manifest, views
 from store.errors import ReelfuseError
-from store.manifest import Embedding, Manifest
+from store.manifest import Index, Manifest, VectorSet
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from store.parts import Vectors
 
 FOLDER = "data"
 
@@ -36,20 +34,48 @@ class Store:
             self._session = statements, db
         return self._session[1].cursor().sql(query, params=params)
 
-    def ids(self, name: str) -> list[str]:
+    def ids(self, name: str | Index) -> list[str]:
         """The ids that have a vector in this embedding, in the order of `matrix(name)`."""
-        return self._index(self.manifest.embedding(name))["id"].to_pylist()
+        return self._rows(name, None)[1]["id"].to_pylist()
 
-    def matrix(self, name: str, ids: Iterable[str] | None = None) -> "Vectors":
-        """An embedding as a float32 array, a row for each id. An id without a vector is an error."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
+    def matrix(self, name: str | Index, ids: Iterable[str] | None = None) -> Any:
+        """An embedding as a float32 array, a row for each id. An id without a vector is an error.
 
+        Sparse vectors come as a SciPy CSR array, pixels as bytes, and sequences and tokens as a list.
+        """
         from store import parts
 
+        vectors, index = self._rows(name, ids)
+        return parts.gather(self.root, vectors, index["hash"])
+
+    def batches(self, name: str | Index, ids: Iterable[str] | None = None) -> Iterator[tuple[list[str], Any]]:
+        """The same rows with their ids, some megabytes at a time, in the order in which they are stored."""
+        from store import parts
+
+        vectors, index = self._rows(name, ids)
+        for places, rows in parts.stream(self.root, vectors, index["hash"]):
+            yield index["id"].take(places).to_pylist(), rows
+
+    def features(self, name: str) -> list[str]:
+        """What each column of an `ngrams` or `tabular` embedding, or each id of `tokens`, stands for."""
+        from store import states
+
+        file = self._rows(name, [])[0].encoder.get("state", "")
+        if file in self.manifest.states.values() and states.FEATURES in (
+            state := states.read(self.root / file)
+        ):
+            return state[states.FEATURES]
+        raise ReelfuseError(f"The values of '{name}' have no names. Those of ngrams, tabular and tokens do.")
+
+    def _rows(self, name: str | Index, ids: Iterable[str] | None) -> tuple[VectorSet, "pa.Table"]:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+        import pyarrow.parquet as pq
+
         snapshot = self.manifest
-        entry = snapshot.embedding(name)
-        index = self._index(entry)
+        entry = snapshot.embedding(name) if isinstance(name, str) else name
+        index = pq.ParquetFile(self.root / entry.file).read()
+        index = index.filter(index["reason"].is_null())
         if ids is not None:
             wanted = pa.array([str(one) for one in ([ids] if isinstance(ids, str) else ids)], pa.string())
             rows = pc.index_in(wanted, value_set=index["id"].combine_chunks())
@@ -60,13 +86,7 @@ class Store:
                     f"`ids('{name}')` lists those that it has, and the `failures` view says what failed."
                 )
             index = index.take(rows)
-        return parts.gather(self.root, snapshot.vectors[entry.fingerprint], index["hash"])
-
-    def _index(self, entry: Embedding) -> "pa.Table":
-        import pyarrow.parquet as pq
-
-        index = pq.ParquetFile(self.root / entry.file).read()
-        return index.filter(index["reason"].is_null())
+        return snapshot.vectors[entry.fingerprint], index
 
 
 def records(relation: duckdb.DuckDBPyRelation) -> list[dict[str, Any]]:

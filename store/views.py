@@ -48,8 +48,10 @@ def statements(root: Path, manifest: Manifest, condition: str = "true") -> list[
 
 def _embedding(root: Path, manifest: Manifest, entry: Embedding) -> str:
     vectors = manifest.vectors[entry.fingerprint]
+    width = vectors.form.width
+    cast = {"dense": f"::FLOAT[{width}]", "sequence": f"::FLOAT[{width}][]"}.get(vectors.form.kind, "")
     return (
-        f"SELECT id, vector::FLOAT[{vectors.width}] AS vector "
+        f"SELECT id, vector{cast} AS vector "
         f"FROM {parquet(root / part.file for part in vectors.parts)} "
         f"JOIN {parquet(root / entry.file)} USING (hash) WHERE reason IS NULL"
     )

@@ -18,7 +18,7 @@ from store.manifest import Asset, Manifest, Part, VectorSet
 from store.quoting import literal
 
 if TYPE_CHECKING:
-    from store.parts import Vectors
+    import pyarrow as pa
 
 log = logging.getLogger(__name__)
 
@@ -58,14 +58,15 @@ class Writer:
         return draft
 
     def add_part(
-        self, encoder: dict[str, Any], hashes: Sequence[str], vectors: "Vectors", device: str, precision: str
+        self, vectors: VectorSet, hashes: Sequence[str], column: "pa.Array", device: str, precision: str
     ) -> None:
+        """Add rows to the set that has this encoder and form, or begin it."""
         from store import parts
 
-        draft, key = self.draft(), fingerprint(encoder)
-        parts.write(draft, hashes, vectors)
+        draft, key = self.draft(), fingerprint(vectors.encoder)
+        parts.write(draft, hashes, column)
         file = self.keep(draft, f"vectors/{key}")
-        known = self.manifest.vectors.setdefault(key, VectorSet(encoder=encoder, width=vectors.shape[1]))
+        known = self.manifest.vectors.setdefault(key, VectorSet(encoder=vectors.encoder, form=vectors.form))
         known.parts.append(Part(file=file, rows=len(hashes), device=device, precision=precision))
 
     def publish(self, name: str, asset: Asset) -> None:

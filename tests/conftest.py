@@ -37,7 +37,8 @@ def folder(tmp_path):
 
 @pytest.fixture(scope="session")
 def built_demo(tmp_path_factory):
-    films = Folder(demo.create(tmp_path_factory.mktemp("films") / "demo", films=160))
+    films = Folder(demo.create(tmp_path_factory.mktemp("films") / "demo", films=160, screened=0))
+    films.write("reelfuse.toml", (films.path / "reelfuse.toml").read_text().partition("# The other")[0])
     films.edit(
         "reelfuse.toml", '["gmu", "concat"]', '["gmu"]\noptions = {gmu = {epochs = 3}, single = {epochs = 3}}'
     )
@@ -80,3 +81,12 @@ def fresh(folder, services):
     recipe = (folder.path / "reelfuse.toml").read_text()
     folder.write("reelfuse.toml", services.settings(recipe.partition("[embeddings")[0]))
     return folder
+
+
+@pytest.fixture(scope="session")
+def vggish_weights(tmp_path_factory):
+    """Random weights in the checkpoint of the reference port, and that network."""
+    from tests.recordings import random_vggish
+
+    path = tmp_path_factory.mktemp("vggish") / "random.pth"
+    return path, random_vggish(path)

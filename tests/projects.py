@@ -1,5 +1,8 @@
 """A project folder, driven as a user would drive it."""
 
+import csv
+import io
+import json
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -19,9 +22,10 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 RESNET = "timm/resnet18.a1_in1k"
 
 
-def embedding(name, column, encoder, model, extra=""):
-    keys = f'dataset = "items"\ncolumn = "{column}"\nencoder = "{encoder}"\nmodel = "{model}"'
-    return f"[embeddings.{name}]\n{keys}\n{extra}\n"
+def embedding(name, column, encoder, model=None, extra=""):
+    keys = {"dataset": "items", "column": column, "encoder": encoder, "model": model and str(model)}
+    lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items() if value]
+    return "\n".join([f"[embeddings.{name}]", *lines, extra, ""])
 
 
 @dataclass
@@ -45,6 +49,25 @@ class Folder:
             self.write(name, content)
         self.write("reelfuse.toml", f'[datasets.items]\nsource = "table"\npath = "{name}"\n{settings}')
         return self
+
+    def rows(self, rows, name="items.csv"):
+        text = io.StringIO()
+        csv.writer(text).writerows([rows[0], *(row.values() for row in rows)])
+        self.write(name, text.getvalue())
+        return self
+
+    def column(self, values, split="train"):
+        """Write a table whose column `x` holds these."""
+        return self.rows([{"id": n, "x": value, "split": split} for n, value in enumerate(values)])
+
+    def encoded(self, encoder, model=None, extra="", column="x", dataset=""):
+        """Build the embedding `vec`, and return its rows by id."""
+        self.table(None, f"{dataset}\n{embedding('vec', column, encoder, model, extra)}").build()
+        return dict(zip(self.store.ids("vec"), self.store.matrix("vec"), strict=True))
+
+    @property
+    def failures(self):
+        return dict(self.sql("SELECT id, reason FROM failures"))
 
     @property
     def steps(self):

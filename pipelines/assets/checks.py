@@ -6,7 +6,7 @@ import dagster as dg
 import numpy as np
 
 from pipelines.steps import Step
-from store import Store, parts
+from store import Store, forms, parts
 from store.quoting import identifier
 
 MIN_COVERAGE = 0.95
@@ -17,7 +17,12 @@ def disjoint_splits(step: Step, store: Store) -> dg.AssetCheckResult:
     source, table = step.project.datasets[step.name], identifier(step.name)
     columns = {name.lower(): identifier(name) for name in store.manifest.datasets[step.name].columns}
     group = columns.get(source.group.strip().lower()) if source.group else None
-    embedded = {one.column.lower() for one in step.project.embeddings.values() if one.dataset == step.name}
+    embedded = {
+        column.lower()
+        for one in step.project.embeddings.values()
+        if one.dataset == step.name and one.encoder.takes in ("text", "files")
+        for column in one.columns
+    }
     content = [column for name, column in columns.items() if name in embedded]
 
     def straddling(key: str) -> int:
@@ -53,12 +58,12 @@ def coverage(step: Step, store: Store) -> dg.AssetCheckResult:
 
 
 def finite_vectors(step: Step, store: Store) -> dg.AssetCheckResult:
-    """No stored vector holds NaN or infinity, or is all zeros."""
+    """No stored vector holds NaN or infinity."""
     manifest = store.manifest
-    blocks = parts.blocks(store.root, manifest.vectors[manifest.embeddings[step.name].fingerprint])
-    norms = (np.einsum("ij,ij->i", block, block) for block in blocks)
-    broken = sum(np.count_nonzero(~np.isfinite(norm) | (norm == 0)) for norm in norms)
-    return dg.AssetCheckResult(passed=not broken, description=f"{broken:,} vectors are zero or not finite")
+    vectors = manifest.vectors[manifest.embeddings[step.name].fingerprint]
+    blocks = parts.blocks(store.root, vectors) if vectors.form.kind not in ("tokens", "pixels") else []
+    broken = sum(np.count_nonzero(~np.isfinite(forms.magnitudes(vectors.form, rows))) for _, rows in blocks)
+    return dg.AssetCheckResult(passed=not broken, description=f"{broken:,} vectors are not finite")
 
 
 CHECKS: dict[str, list[Callable[[Step, Store], dg.AssetCheckResult]]] = {

@@ -13,6 +13,13 @@ from store.quoting import identifier, literal, parquet
 from store.reader import records
 
 PREVIEW_ROWS = 5
+PREVIEWS = {
+    "dense": "[round(x, 3) FOR x IN vector[:6]]",
+    "sequence": "len(vector) || ' steps'",
+    "sparse": "cardinality(vector) || ' values'",
+    "tokens": "vector[:12]",
+    "pixels": "octet_length(vector) || ' bytes'",
+}
 
 
 def metadata_of(step: Step, outcome: Outcome, store: Store) -> dict[str, Any]:
@@ -37,12 +44,13 @@ def metadata_of(step: Step, outcome: Outcome, store: Store) -> dict[str, Any]:
         case Embedding() as embedding:
             vectors = store.manifest.vectors[embedding.fingerprint]
             # From one part, since the view would join them all to show five rows.
-            few = f"(FROM {parquet(store.root / vectors.parts[-1].file)} LIMIT 100)"
+            few = f"(FROM {parquet(store.root / vectors.parts[-1].file)} LIMIT 20)"
             index = f"(FROM {parquet(store.root / embedding.file)} WHERE reason IS NULL)"
-            first_values = "[round(x, 3) FOR x IN vector[:6]]::VARCHAR AS vector"
+            first_values = f"({PREVIEWS[vectors.form.kind]})::VARCHAR AS vector"
             metadata |= {
                 "dagster/row_count": embedding.rows,
-                "dimensions": vectors.width,
+                "form": vectors.form.kind,
+                "dimensions": vectors.form.width,
                 "encoder": dg.MetadataValue.json(vectors.encoder),
                 "preview": _table(store, f"SELECT id, {first_values} FROM {few} JOIN {index} USING (hash)"),
             }

@@ -17,7 +17,7 @@ REFRESH_TAG = "reelfuse/refresh"
 KINDS = {
     "datasets": {"duckdb", "parquet"},
     "datasheets": {"markdown"},
-    "embeddings": {"huggingface", "parquet"},
+    "embeddings": {"python", "parquet"},
     "experiments": {"pytorch"},
 }
 

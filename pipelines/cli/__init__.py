@@ -40,7 +40,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="reelfuse")
 @click.pass_context
 def main(context: click.Context, folder: Path) -> None:
-    """Embed a table's text and pictures once, query the vectors, and compare fusion models on them."""
+    """Embed a table's text and media once, query the vectors, and compare fusion models on them."""
     context.obj = folder
     # torch and Dagster make millions of objects that live until the end. Searching them for cycles, again
     # and again and once more at exit, would take seconds.
@@ -122,15 +122,18 @@ def sql(folder: Path, query: str, form: str) -> None:
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: named after NAME]")
 @click.option(
     "--layout",
-    type=click.Choice(["mmimdb", "mmbt", "huggingface"]),
-    help="Write an MM-IMDb dataset, with its posters, as a folder that others' code reads.",
+    type=click.Choice(["mmimdb", "mmbt", "huggingface", "multibench"]),
+    help="Write an MM-IMDb dataset, with its posters, as others' code reads it.",
 )
+@click.option("--embedding", "embeddings", multiple=True, help="For multibench, if several would fit.")
 @click.pass_obj
-def export(folder: Path, name: str, output: Path | None, layout: str | None) -> None:
+def export(
+    folder: Path, name: str, output: Path | None, layout: str | None, embeddings: tuple[str, ...]
+) -> None:
     """Write a view as one Parquet file, or a datasheet as Markdown."""
     from pipelines.cli.exporting import export_asset
 
-    click.echo(f"Wrote {export_asset(folder, name, output, layout)}")
+    click.echo(f"Wrote {export_asset(folder, name, output, layout, embeddings)}")
 
 
 @main.command("gc")

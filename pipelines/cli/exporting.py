@@ -10,11 +10,18 @@ from store.errors import choices
 from store.quoting import identifier, literal
 
 
-def export_asset(folder: Path, name: str, output: Path | None, layout: str | None) -> Path:
+def export_asset(
+    folder: Path, name: str, output: Path | None, layout: str | None, embeddings: tuple[str, ...]
+) -> Path:
     store = open_store(folder)
     manifest = store.manifest
     if name not in (names := [*views.queries(store.root, manifest), *manifest.datasheets]):
         raise ReelfuseError(f"The store has no view or datasheet '{name}'. {choices(name, names)}")
+    if layout == "multibench":
+        from pipelines.films import multibench
+
+        multibench.export(store, name, embeddings, path := output or Path(f"{name}-multibench.hdf5"))
+        return path
     if layout:
         from pipelines.films import layouts
 

@@ -23,7 +23,7 @@ Next:
   reelfuse ui          # the asset graph and its history
   reelfuse status      # edit a plot in movies.csv, and see what goes stale
   reelfuse run         # which then encodes that one row
-  reelfuse sql "SELECT label, value FROM metrics WHERE model = 'gmu' AND split = 'test' AND metric = 'f1'"
+  reelfuse sql "SELECT label, value FROM metrics WHERE model = 'concat' AND split = 'test' AND metric = 'f1'"
 
 For your own data: reelfuse init TABLE"""
 
@@ -51,7 +51,9 @@ def run_demo(folder: Path) -> None:
     from pipelines import demo
 
     project = load(demo.create(folder))
-    click.echo(f"The demo in {folder} has synthetic films: generated plots and posters, real encoders.")
+    click.echo(
+        f"The demo in {folder} has synthetic films: generated plots, posters and trailers, real encoders."
+    )
     run_assets(project, [])
     script = Path(sys.prefix, "bin", "activate")
     activate = f"  source {shlex.quote(str(script))}\n" if script.exists() and not which("reelfuse") else ""

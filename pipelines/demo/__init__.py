@@ -6,14 +6,16 @@ from importlib.resources import files
 from pathlib import Path
 
 from pipelines import project
-from pipelines.demo.films import GENRES, plot, poster, title
+from pipelines.demo import trailers
+from pipelines.demo.films import GENRES, cast, plot, poster, title
 from store import ReelfuseError
 
 FOLDER = "demo"
 FILMS = 800
+TRAILERS = 90
 
 
-def create(folder: Path, films: int = FILMS) -> Path:
+def create(folder: Path, films: int = FILMS, screened: int = TRAILERS) -> Path:
     """Write the demo into a new or empty folder. A demo that is already there is left as it is."""
     settings = (files(__name__) / project.FILE).read_text(encoding="utf-8")
     path = folder / project.FILE
@@ -28,23 +30,34 @@ def create(folder: Path, films: int = FILMS) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         path.write_text(settings, encoding="utf-8")
     if not (folder / "movies.csv").exists():
-        _write_films(folder, films)
+        _write_films(folder, films, screened)
     return folder
 
 
-def _write_films(folder: Path, films: int) -> None:
+def _write_films(folder: Path, films: int, screened: int) -> None:
     chance = random.Random(0)
-    (folder / "posters").mkdir(exist_ok=True)
+    for media in ("posters", "trailers"):
+        (folder / media).mkdir(exist_ok=True)
     rows = []
     for number in range(1, films + 1):
         genres = sorted(chance.sample(list(GENRES), chance.choice([1, 2, 2, 3])))
         # Each genre shows in the plot, on the poster or in both, so neither is enough alone.
         shown = {genre: chance.choice(["plot", "poster", "plot poster"]) for genre in genres}
         told, drawn = ([genre for genre in genres if place in shown[genre]] for place in ("plot", "poster"))
-        name, file = title(chance), f"posters/{number:04}.jpg"
-        poster(chance, name, drawn).save(folder / file, quality=90)
-        rows.append(
-            [f"{number:04}", name, chance.randint(1950, 2025), plot(chance, told), file, "|".join(genres)]
-        )
+        film = {
+            "id": f"{number:04}",
+            "title": title(chance),
+            "year": str(chance.randint(1950, 2025)),
+            "minutes": str(chance.randint(80, 110) + 25 * ("Western" in genres)),
+            "cast": "|".join(cast(chance, genres)),
+            "plot": plot(chance, told),
+            "poster": f"posters/{number:04}.jpg",
+            "trailer": f"trailers/{number:04}.mp4" if number <= screened else "",
+            "genres": "|".join(genres),
+        }
+        poster(chance, film["title"], drawn).save(folder / film["poster"], quality=90)
+        if film["trailer"]:
+            trailers.write(folder / film["trailer"], chance, genres)
+        rows.append(film)
     with (folder / "movies.csv").open("w", encoding="utf-8", newline="") as table:
-        csv.writer(table).writerows([["id", "title", "year", "plot", "poster", "genres"], *rows])
+        csv.writer(table).writerows([rows[0], *(film.values() for film in rows)])

@@ -1,4 +1,4 @@
-"""Synthetic titles, plots and posters, in which a genre is a kind of event and a kind of shape."""
+"""Synthetic titles, casts, plots and posters, in which a genre is a kind of event and a kind of shape."""
 
 import random
 from typing import NamedTuple
@@ -40,6 +40,12 @@ EVERYDAY = ["moves to a new town", "loses a job", "returns home", "inherits a sh
 
 def title(chance: random.Random) -> str:
     return f"The {chance.choice(ADJECTIVES)} {chance.choice(NOUNS)}"
+
+
+def cast(chance: random.Random, genres: list[str]) -> list[str]:
+    """Each genre has a troupe with a surname of its own, and one player may be from anywhere."""
+    surnames = [*(NOUNS[list(GENRES).index(genre)] for genre in genres), chance.choice(NOUNS)]
+    return [f"{chance.choice('ABCD')}. {surname}" for surname in surnames]
 
 
 def plot(chance: random.Random, genres: list[str]) -> str:

@@ -1,75 +1,101 @@
-"""Encoder `image`: the pooled features of any timm, torchvision or Hugging Face image model."""
+"""Encoders `image`, the features of any timm, torchvision or Hugging Face image model, and `pixels`."""
 
-import os
-from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Literal
 
-import numpy as np
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
-from pipelines.concurrency import map_ahead
-from pipelines.encoders.encoder import Encoder
+from pipelines.concurrency import CORES, map_ahead
+from pipelines.encoders.encoder import Context, Encoder, Pretrained, Takes
 from pipelines.encoders.weights import Weights
 from pipelines.media import BadInput, files
-from pipelines.runtime.engines import Engine, best_engine
-from pipelines.runtime.graphs import Built, Model, Tensors
-from pipelines.runtime.session import Encoded, Item, Session
+from pipelines.runtime import pieces
+from pipelines.runtime.engines import best_engine
+from pipelines.runtime.graphs import Built, Model
+from pipelines.runtime.pieces import Piece
+from pipelines.runtime.session import Encoded, Item, Results, Session
 
 if TYPE_CHECKING:
     from pipelines.media.image import Framing
 
-MAX_DECODERS = 16
+Rate = Annotated[float, Field(gt=0, le=120)]
+"""Frames a second."""
+Side = Annotated[int, Field(ge=8, le=1024)]
 
 
-class ImageEncoder(Encoder):
+class ImageEncoder(Pretrained):
     name = "image"
-    takes = "files"
-    implementation = 1
 
-    def sessions(self, weights: Weights, fingerprint: str) -> list[Session]:
+    rate: Rate = 1
+
+    @property
+    def takes(self) -> Takes:
+        return "files"
+
+    def sessions(self, context: Context, fingerprint: str) -> list[Session]:
         from pipelines.media.image import Framing
 
-        engine = best_engine(Model(self.model, fingerprint, partial(self._build, weights)))
+        engine = best_engine(Model(self.model, fingerprint, partial(self._build, self.weights(context))))
         framing = TypeAdapter(Framing).validate_python(engine.recipe)
+        rows = 128 if engine.likes_large_batches else 4
         return [
-            Session(partial(_encode, engine, precision, framing, reduced), engine.device, precision)
+            pieces.session(
+                engine, precision, partial(pictures, framing, self.rate, reduced), rows, self.sequence
+            )
             for precision in engine.precisions
             for reduced in (True, False)
         ]
 
     def _build(self, weights: Weights) -> Built:
-        from pipelines.encoders.image_models import build
+        from pipelines.encoders.networks.image import build
 
         return build(weights, self.model)
 
 
-def _encode(
-    engine: Engine, precision: str, framing: "Framing", reduced: bool, items: Iterable[Item]
-) -> Iterator[Encoded]:
-    from pipelines.media.image import pixels
+class Pixels(Encoder):
+    """A picture's own bytes at one size, for the models that train end to end."""
 
-    rows = 128 if engine.likes_large_batches else 4
-    failed: deque[Encoded] = deque()
+    name = "pixels"
 
-    def decode(item: Item) -> Encoded:
-        try:
-            return item.hash, pixels(files.read(item.value, item.hash), framing, reduced)
-        except BadInput as error:
-            return item.hash, BadInput(str(error))  # Without the traceback, which holds the picture.
+    size: tuple[Side, Side] = (160, 256)
+    """Width and height. The default is that of MM-IMDb's paper."""
+    fit: Literal["crop", "squeeze"] = "crop"
 
-    def prepared() -> Iterator[tuple[list[str], Tensors]]:
-        decoded = map_ahead(decode, items, min(os.cpu_count() or 1, MAX_DECODERS), ahead=max(32, 2 * rows))
-        while batch := dict(islice(decoded, rows)):
-            good = {key: picture for key, picture in batch.items() if not isinstance(picture, BadInput)}
-            failed.extend((key, error) for key, error in batch.items() if key not in good)
-            if good:
-                yield list(good), (np.stack(list(good.values())),)
+    @property
+    def takes(self) -> Takes:
+        return "files"
 
-    for keys, vectors in engine.run(prepared(), precision):
-        yield from zip(keys, vectors, strict=True)
-        while failed:
-            yield failed.popleft()
-    yield from failed
+    def sessions(self, context: Context, fingerprint: str) -> list[Session]:
+        return [Session(self._encode, precision="uint8")]
+
+    def _encode(self, items: Iterable[Item]) -> Results:
+        from pipelines.media.image import filling, pixels
+
+        framing = filling(self.size, crop=self.fit == "crop")
+
+        def decode(item: Item) -> Encoded:
+            try:
+                return item.hash, pixels(files.read(item.value, item.hash), framing)
+            except BadInput as error:
+                return item.hash, BadInput(str(error))  # Without the traceback, which holds the picture.
+
+        return map_ahead(decode, items, CORES)
+
+
+def pictures(framing: "Framing", rate: float, reduced: bool, item: Item) -> Iterator[Piece]:
+    """A picture, or a video's frames."""
+    from PIL import Image
+
+    from pipelines.media.image import framed, is_picture, pixels
+
+    if is_picture(item.value):
+        yield Piece(pixels(files.read(item.value, item.hash), framing, reduced))
+        return
+    from pipelines.media import containers, video
+
+    try:
+        with files.streamed(item.value, item.hash) as path:
+            yield from (Piece(framed(framing, Image.fromarray(frame))) for frame in video.frames(path, rate))
+    except containers.Unrecognized:
+        raise BadInput("not a picture or a video") from None

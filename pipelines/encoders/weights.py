@@ -10,6 +10,7 @@ from pathlib import Path
 from pipelines.media.files import local_path
 from pipelines.media.hashes import hash_folder
 from store import ReelfuseError
+from store.errors import choices
 
 TORCHVISION = "torchvision/"
 HUB_NAME = r"\w[\w.-]*(/\w[\w.-]*)?"
@@ -29,16 +30,10 @@ class Weights:
         """The model's files, downloaded if need be. Code and other runtimes' copies are left on the hub."""
         if self.local:
             return self.local
-        import huggingface_hub as hub
-        from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
-
-        (enable_progress_bars if sys.stderr.isatty() else disable_progress_bars)()
-        with _hub_errors(self.name):
-            for patterns in (["*.safetensors"], ["*pytorch_model*.bin"]):
-                wanted = {"allow_patterns": SMALL_FILES + patterns, "ignore_patterns": OTHER_RUNTIMES}
-                folder = Path(hub.snapshot_download(self.name, revision=self.revision, **wanted))  # type: ignore[call-overload]
-                if any(folder.glob(patterns[0])):
-                    return folder
+        for pattern in ("*.safetensors", "*pytorch_model*.bin"):
+            folder = fetch(self.name, self.revision, [*SMALL_FILES, pattern], OTHER_RUNTIMES)
+            if any(folder.glob(pattern)):
+                return folder
         raise ReelfuseError(f"The model '{self.name}' has neither safetensors nor PyTorch weights.")
 
 
@@ -59,6 +54,41 @@ def resolve(
     if key not in pins:
         pins[key] = (_torchvision_weights if model.startswith(TORCHVISION) else _hub_commit)(model, revision)
     return Weights(model, pins[key])
+
+
+def hub_file(
+    repository: str, file: str, likely: re.Pattern[str], revision: str | None, pins: MutableMapping[str, str]
+) -> tuple[str, str]:
+    """The pinned commit, and the name of one file: `file`, or else the only one that is `likely`."""
+    import huggingface_hub as hub
+
+    key = f"{repository}/{file}@{revision or ''}"
+    if key not in pins:
+        with _hub_errors(repository):
+            info = hub.model_info(repository, revision=revision)
+        names = [one.rfilename for one in info.siblings or []]
+        found = [name for name in names if (name == file if file else likely.search(name))]
+        if len(found) != 1:
+            raise ReelfuseError(
+                f"Name one file of '{repository}', as '{repository}/FILE'. {choices(file, names)}"
+            )
+        pins[key] = f"{info.sha}/{found[0]}"
+    commit, _, file = pins[key].partition("/")
+    return commit, file
+
+
+def fetch(repository: str, commit: str, patterns: list[str], ignored: list[str] | None = None) -> Path:
+    """The folder that holds these files of a repository, downloaded if need be."""
+    import huggingface_hub as hub
+    from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
+
+    (enable_progress_bars if sys.stderr.isatty() else disable_progress_bars)()
+    with _hub_errors(repository):
+        return Path(
+            hub.snapshot_download(
+                repository, revision=commit, allow_patterns=patterns, ignore_patterns=ignored
+            )
+        )
 
 
 def _hub_commit(model: str, revision: str | None) -> str:
@@ -86,7 +116,7 @@ def _hub_errors(model: str) -> Iterator[None]:
         yield
     except (OSError, errors.HFValidationError, errors.EntryNotFoundError) as error:
         raise ReelfuseError(
-            f"Could not get the model '{model}' from the Hugging Face hub, and no folder has that name. "
+            f"Could not get the model '{model}' from the Hugging Face hub, and nothing here has that name. "
             "Check the spelling and the connection; a gated model needs `hf auth login`. "
             f"({type(error).__name__})"
         ) from None

@@ -6,3 +6,7 @@ class BadInput(Exception):
 
     It reads "cause" or "cause: detail", so that rows can be counted by cause.
     """
+
+
+class Absent(BadInput):
+    """The row lacks this modality, as a silent film lacks sound. It gets no vector, and has not failed."""

@@ -1,7 +1,8 @@
 """Which file a cell means, and what is in it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,9 +11,11 @@ from pipelines.media import BadInput, downloads
 from pipelines.media.hashes import hash_files
 from pipelines.web.errors import public
 from store import ReelfuseError
-from store.hashing import hash_bytes
+from store.hashing import hash_bytes, hash_file
 
 MAX_BYTES = 256 * 2**20
+"""Of what is held in memory: a picture, or a download."""
+MAX_FILE_BYTES = 64 * 2**30
 MEDIA = "media"
 """The store's folder for the posters that sources bring in."""
 
@@ -34,7 +37,9 @@ class Locator:
 
     def locate(self, cells: Sequence[str]) -> list[Located]:
         paths = [self._path(cell) for cell in cells]
-        hashes = iter(hash_files(self.root, [path for path in paths if isinstance(path, str)], MAX_BYTES))
+        hashes = iter(
+            hash_files(self.root, [path for path in paths if isinstance(path, str)], MAX_FILE_BYTES)
+        )
         located = []
         for cell, path in zip(cells, paths, strict=True):
             found = next(hashes) if isinstance(path, str) else path
@@ -71,7 +76,20 @@ def explain(cause: str, cell: str) -> str:
 
 def read(path: str, expected_hash: str) -> bytes:
     """A vector is stored under its input's hash, so it must be made from those very bytes."""
+    if Path(path).stat().st_size > MAX_BYTES:
+        raise BadInput(f"larger than {MAX_BYTES // 2**20} MiB")
     content = Path(path).read_bytes()
-    if hash_bytes(content) != expected_hash:
-        raise ReelfuseError(f"{path} changed while it was being encoded. Run again; finished rows are kept.")
+    _confirm(path, hash_bytes(content), expected_hash)
     return content
+
+
+@contextmanager
+def streamed(path: str, expected_hash: str) -> Iterator[str]:
+    """The same promise for a file that a decoder reads by itself."""
+    yield path
+    _confirm(path, hash_file(path), expected_hash)
+
+
+def _confirm(path: str, found: str, expected: str) -> None:
+    if found != expected:
+        raise ReelfuseError(f"{path} changed while it was being encoded. Run again; finished rows are kept.")

@@ -55,6 +55,12 @@ def hash_folder(root: Path, folder: Path) -> str:
     return hash_values([name.as_posix() for name in names], [str(one) for one in hashes])
 
 
+def hash_path(root: Path, path: Path) -> str | None:
+    """The hash of a file or a folder, if it is there."""
+    [found] = [hash_folder(root, path)] if path.is_dir() else hash_files(root, [str(path)])
+    return found if isinstance(found, str) else None
+
+
 def _stamp(path: str, max_bytes: float) -> str | BadInput:
     """Empty for a file that is too new to be trusted."""
     try:
@@ -66,7 +72,7 @@ def _stamp(path: str, max_bytes: float) -> str | BadInput:
     if not stat.S_ISREG(status.st_mode):
         return BadInput("not a file")
     if status.st_size > max_bytes:
-        return BadInput(f"larger than {max_bytes / 2**20:.0f} MiB")
+        return BadInput(f"larger than {max_bytes / 2**30:.0f} GiB")
     settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if settled else ""
 

@@ -16,6 +16,7 @@ MAX_PIXELS = 120_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM", "ICO")
 # A JPEG that is decoded at reduced size keeps this many pixels for each that the model gets.
 REDUCED_MARGIN = 2
+_DAMAGED = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
@@ -30,6 +31,8 @@ class Framing:
     resample: int
     round_offset: bool = True
     """torchvision rounds the crop's offset, and transformers drops the half pixel."""
+    cover: bool = False
+    """With both sides in `resize`: keep the shape, and grow one side past its size."""
 
     @property
     def least_side(self) -> int:
@@ -37,15 +40,24 @@ class Framing:
 
     def resized(self, width: int, height: int) -> tuple[int, int]:
         if not isinstance(self.resize, int):
-            return self.resize
+            scale = max(self.resize[0] / width, self.resize[1] / height)
+            return (round(width * scale), round(height * scale)) if self.cover else self.resize
         longer = int(self.resize * max(width, height) / min(width, height))
         return (self.resize, longer) if width <= height else (longer, self.resize)
 
 
+def filling(size: tuple[int, int], crop: bool) -> Framing:
+    """A picture of exactly this size: the centre of the original, or all of it squeezed."""
+    return Framing(size, size, Image.Resampling.BICUBIC, cover=crop)
+
+
 def pixels(content: bytes, framing: Framing, reduced: bool = False) -> NDArray[np.uint8]:
     """[height, width, 3]. `reduced` lets a large JPEG be decoded at a half, quarter or eighth of its size."""
-    picture, axes = _decoded(content, framing.least_side if reduced else None)
+    return framed(framing, *_decoded(content, framing.least_side if reduced else None))
 
+
+def framed(framing: Framing, picture: Image.Image, axes: "list[_Axis] | None" = None) -> NDArray[np.uint8]:
+    axes = axes or [_Axis(side, 0, side) for side in picture.size]
     # Resampling only the part that the crop keeps gives the same pixels sooner.
     edges = []
     for axis, size, crop in zip(axes, framing.resized(axes[0].full, axes[1].full), framing.crop, strict=True):
@@ -64,6 +76,15 @@ class _Axis(NamedTuple):
     length: float
 
 
+def is_picture(path: str) -> bool:
+    """Whether a file begins as a picture does, sound or damaged."""
+    try:
+        Image.open(path, formats=FORMATS).close()
+    except _DAMAGED as error:
+        return not isinstance(error, UnidentifiedImageError)
+    return True
+
+
 def upright(content: bytes) -> Image.Image:
     return _decoded(content, None)[0]
 
@@ -73,7 +94,7 @@ def _decoded(content: bytes, least_side: int | None) -> tuple[Image.Image, list[
         return _decode(content, least_side)
     except UnidentifiedImageError:
         raise BadInput("not a picture") from None
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except _DAMAGED as error:
         raise BadInput(f"a damaged picture ({str(error).partition(' (')[0]})") from None
 
 

@@ -11,11 +11,10 @@ from typing import Any, Protocol, TypeVar
 
 from pipelines.concurrency import map_ahead
 from pipelines.runtime.graphs import Built, Model, Tensors
-from pipelines.runtime.session import Array
+from pipelines.runtime.session import REFERENCE, Array
 
 Tag = TypeVar("Tag")
 
-REFERENCE = "float32"
 # OpenVINO keeps kernels for each shape of batch, by default 5,000 of them, so memory would grow with the
 # rows. Batches come sorted by length, and only the latest few shapes recur.
 KERNELS = 128
@@ -32,15 +31,20 @@ class Engine(Protocol):
         """Each batch's float32 vectors, in order."""
 
 
-def best_engine(model: Model) -> Engine:
+def torch_device() -> str:
     # Importing torch takes seconds, so it is asked only on a machine that has NVIDIA's driver.
     if shutil.which("nvidia-smi"):
         import torch
 
         if torch.cuda.is_available():
-            return TorchEngine(model.built, "cuda")
-    graph, recipe = model.traced
-    return OpenVinoEngine(graph, recipe) if graph else TorchEngine(model.built, "cpu")
+            return "cuda"
+    return "cpu"
+
+
+def best_engine(model: Model) -> Engine:
+    if (device := torch_device()) == "cpu" and (graph := model.traced[0]):
+        return OpenVinoEngine(graph, model.traced[1])
+    return TorchEngine(model.built, device)
 
 
 class OpenVinoEngine:

@@ -3,13 +3,17 @@
 import logging
 import time
 from collections.abc import Iterable
+from contextlib import closing
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from pipelines.media import BadInput
-from pipelines.runtime.session import Array, Item, Session
+from pipelines.runtime.session import Item, Session
+from store import forms
+from store.manifest import VectorSet
 from store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -17,39 +21,48 @@ log = logging.getLogger(__name__)
 # A part is the checkpoint, so these bound both what a crash loses and what memory holds.
 PART_SECONDS = 10.0
 PART_BYTES = 32 * 2**20
+UNSOUND = BadInput("the vector is all zeros or not finite")
 
 
 def extract(
     writer: Writer, encoder: dict[str, Any], session: Session, items: Iterable[Item], total: int, name: str
-) -> dict[str, str]:
-    """Store the items' vectors under `encoder`. Returns why each failed hash has no vector."""
-    failures: dict[str, str] = {}
-    held: dict[str, Array] = {}
-    done, due = 0, time.monotonic() + PART_SECONDS
+) -> dict[str, BadInput]:
+    """Store the items' vectors under `encoder`. Returns why each other hash has no vector."""
+    failures: dict[str, BadInput] = {}
+    held: dict[str, forms.Row] = {}
+    done, size, due = 0, 0, time.monotonic() + PART_SECONDS
 
     def commit() -> None:
-        if held:
-            hashes, vectors = list(held), np.stack(list(held.values()), dtype=np.float32)
-            held.clear()
-            writer.add_part(encoder, hashes, vectors, session.device, session.precision)
+        hashes, rows = list(held), list(held.values())
+        held.clear()
+        form = forms.form_of(rows[0])
+        column = forms.to_arrow(form, rows)
+        del rows
+        magnitudes = forms.magnitudes(form, column)
+        sound = np.isfinite(magnitudes) & (session.zero_is_sound | (magnitudes > 0))
+        if not sound.all():
+            failures.update(dict.fromkeys(compress(hashes, ~sound), UNSOUND))
+            hashes, column = list(compress(hashes, sound)), column.filter(sound)
+        if hashes:
+            vectors = VectorSet(encoder=encoder, form=form)
+            writer.add_part(vectors, hashes, column, session.device, session.precision)
             writer.checkpoint()
-            log.debug(f"{name}: {done:,} of {total:,} rows done")
+        log.debug(f"{name}: {done:,} of {total:,} rows done")
 
     try:
-        for key, vector in tqdm(
-            session.encode(items), name, total, False, unit=" rows", smoothing=0.02, disable=None
-        ):
-            done += 1
-            if isinstance(vector, BadInput):
-                failures[key] = str(vector)
-            elif not np.isfinite(vector).all() or not vector.any():
-                failures[key] = "the model gave a vector that is all zeros or not finite"
-            else:
-                held[key] = vector
-                if time.monotonic() >= due or len(held) * vector.nbytes >= PART_BYTES:
+        with closing(session.encode(items)) as results:
+            for key, row in tqdm(results, name, total, False, unit=" rows", smoothing=0.02, disable=None):
+                done += 1
+                if isinstance(row, BadInput):
+                    failures[key] = row
+                    continue
+                held[key] = row
+                size += row.nbytes
+                if size >= PART_BYTES or time.monotonic() >= due:
                     commit()
-                    due = time.monotonic() + PART_SECONDS
+                    size, due = 0, time.monotonic() + PART_SECONDS
     finally:
         # Also after Ctrl-C or an error: what is finished is sound.
-        commit()
+        if held:
+            commit()
     return failures

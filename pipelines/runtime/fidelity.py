@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipelines.media import BadInput
 from pipelines.runtime.session import Array, Item, Session
 
 log = logging.getLogger(__name__)
@@ -23,21 +22,21 @@ def cosines(a: Array, b: Array) -> Array:
         return (a * b).sum(-1) / (np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1))
 
 
-def fastest_faithful(sessions: Sequence[Session], sample: Sequence[Item], pending: int) -> Session:
-    """`sessions` run from the fastest to the reference, and `sample` is drawn from the rows to encode.
+def fastest_faithful(sessions: Sequence[Session], sample: Sequence[Item], work: int) -> Session:
+    """`sessions` run from the fastest to the reference. `sample` is drawn from about `work` rows' worth.
 
     Measured at every run, on the user's own rows: how much a model loses depends on what it is shown.
     """
     *faster, reference = sessions
-    if not faster or pending <= 2 * SAMPLE:
+    if not faster or work <= 2 * SAMPLE:
         return reference
     expected = _vectors(reference, sample)
-    if len(expected) < ENOUGH:
+    if sum(map(len, expected.values())) < ENOUGH:
         return reference
     for session in faster:
         found = _vectors(session, sample)
         if found.keys() == expected.keys():
-            similar = np.array([cosines(found[key], vector) for key, vector in expected.items()])
+            similar = np.concatenate([cosines(found[key], steps) for key, steps in expected.items()])
             log.debug(f"{session.precision}: mean cosine {similar.mean():.5f}, worst {similar.min():.5f}")
             if similar.mean() >= MEAN_COSINE and similar.min() >= WORST_COSINE:
                 return session
@@ -45,4 +44,6 @@ def fastest_faithful(sessions: Sequence[Session], sample: Sequence[Item], pendin
 
 
 def _vectors(session: Session, sample: Sequence[Item]) -> dict[str, Array]:
-    return {key: vector for key, vector in session.encode(sample) if not isinstance(vector, BadInput)}
+    """Each item's [steps, width]: every step of a sequence is held to the rule."""
+    results = (session.trial or session.encode)(sample)
+    return {key: np.atleast_2d(row) for key, row in results if isinstance(row, np.ndarray)}

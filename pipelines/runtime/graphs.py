@@ -31,7 +31,7 @@ class Built:
     """A model as its own library loads it."""
 
     module: "nn.Module"
-    """From a batch of tensors to [rows, width], pooling included."""
+    """From a batch of tensors to [rows, width], pooling included; or to [rows, steps, width]."""
     recipe: dict[str, Any]
     """How to turn inputs into those tensors without torch, as JSON."""
     examples: list[Tensors]
@@ -94,4 +94,5 @@ def agree(ours: Array, theirs: Array, tolerance: float = 1e-3) -> bool:
     """Whether two batches of vectors are equal but for rounding."""
     if ours.shape != theirs.shape:
         return False
+    ours, theirs = (batch.reshape(len(batch), -1) for batch in (ours, theirs))
     return bool(np.all(np.linalg.norm(ours - theirs, axis=1) <= tolerance * np.linalg.norm(theirs, axis=1)))

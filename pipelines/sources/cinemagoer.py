@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from tqdm import tqdm
 
+from pipelines.extras import needing
 from pipelines.media.files import local_path
 from pipelines.sources import imdb
 from pipelines.sources.lookup import Lookup
@@ -33,12 +34,8 @@ class CinemagoerSource(Lookup):
     def read(self, reading: Reading) -> str:
         from pipelines.web.transfers import day_of
 
-        try:
+        with needing("imdb"):
             from imdb import Cinemagoer
-        except ImportError as error:
-            raise ReelfuseError(
-                "This needs the `imdb` extra. In reelfuse's checkout: pip install '.[imdb]'"
-            ) from error
 
         files, films = self.existing_files(reading.folder), sorted(self.rows_by_film(reading))
         if not (uri := f"sqlite:///{quote(str(files[0]))}" if files else os.environ.get(URI_VARIABLE)):

@@ -46,7 +46,8 @@ def standardize(db: duckdb.DuckDBPyConnection, raw: str, source: Source) -> str:
     id_column = find(source.id, values, "id")
     values[id_column] = _as_id(values[id_column], types[id_column])
     _check_ids(db, raw, values[id_column], id_column)
-    for name in (find(wanted, values, "labels") for wanted in source.labels):
+    listed = [find(one, values, key) for key in ("labels", "lists") for one in getattr(source, key)]
+    for name in dict.fromkeys(listed):
         values[name] = _as_list(db, raw, values[name], types[name], name)
 
     selected = {ROW: ROW, "id": values[id_column]}

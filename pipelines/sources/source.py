@@ -45,6 +45,8 @@ class Source(BaseModel):
 
     id: str = "id"
     labels: Names = []
+    lists: Names = []
+    """Columns that are split like `labels`, and play no part in drawing the split."""
     split: str | None = None
     group: str | None = None
     ratios: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = DEFAULT_RATIOS

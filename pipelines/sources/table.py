@@ -36,7 +36,7 @@ class TableSource(Source):
         [path] = self.existing_files(reading.folder)
         db, writer, suffix = reading.db, reading.writer, path.suffix.lower()
         if suffix in DELIMITED:
-            texts = [*self.labels, *filter(None, [self.group, self.split])]
+            texts = [*self.labels, *self.lists, *filter(None, [self.group, self.split])]
             return delimited.read(db, delimited.as_utf8(path, self.encoding, writer), self.id, texts, writer)
         if suffix in JSON:
             rows = _json_rows(db, delimited.as_utf8(path, self.encoding, writer), self.id)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import duckdb
 
 from pipelines.media.files import MEDIA
-from pipelines.media.hashes import hash_files, hash_folder
+from pipelines.media.hashes import hash_path
 from pipelines.sources import Source, columns, splits
 from pipelines.sources.reading import ROW, Reading
 from pipelines.sources.source import DEFAULT_RATIOS
@@ -129,10 +129,7 @@ class DatasetStep(Step):
         return {f"splits/{path.name}": self._hash(path)} if path.exists() else {}
 
     def _hash(self, path: Path) -> str:
-        if path.is_dir():
-            return hash_folder(self.project.root, path)
-        [found] = hash_files(self.project.root, [str(path)])
-        return found if isinstance(found, str) else GONE
+        return hash_path(self.project.root, path) or GONE
 
 
 def _as_table(drawn: dict[str, str]) -> "pa.Table":

@@ -1,26 +1,23 @@
-"""An embedding: find the inputs that have no vector yet, encode those, and map every id to its vector."""
+"""An embedding: what it depends on, and its inputs' way through one stage of encoding or two."""
 
-import time
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
-from pipelines.encoders import weights
-from pipelines.media.files import Locator
-from pipelines.media.hashes import hash_folder
+from pipelines.encoders.encoder import Fitted
+from pipelines.media.files import Locator, local_path
+from pipelines.media.hashes import hash_path
 from pipelines.project import EmbeddingSettings
-from pipelines.runtime import fidelity
-from pipelines.runtime.extraction import extract
-from pipelines.runtime.session import Item
 from pipelines.sources.columns import find
-from pipelines.steps import inputs, planning
+from pipelines.steps import cells, inputs
+from pipelines.steps.encoding import MEMORY, Stage, Work
 from pipelines.steps.step import GONE, Outcome, Step
+from store import ReelfuseError
 from store.hashing import hash_values
-from store.manifest import Embedding, Manifest
-from store.writer import Writer, fingerprint
-
-MEMORY = "256MB"
+from store.manifest import Embedding, Index, Manifest
+from store.quoting import parquet
+from store.writer import Writer
 
 
 class EmbeddingStep(Step):
@@ -33,115 +30,111 @@ class EmbeddingStep(Step):
     @property
     def description(self) -> str:
         settings = self.settings
-        return f"A vector for each {settings.column} of {settings.dataset}, by {settings.encoder.model}."
+        what = settings.source or " and ".join(settings.columns)
+        return f"A vector for each {what} of {settings.dataset}, by {settings.encoder.title}."
 
     @property
     def recipe(self) -> str:
+        stages = filter(None, [self.settings.encoder, self.settings.encoder.then])
+        return hash_values(self.reads, *((one.name, one.implementation, one.model_dump()) for one in stages))
+
+    @property
+    def is_fitted(self) -> bool:
         encoder = self.settings.encoder
-        return hash_values(self.reads, encoder.name, encoder.implementation, encoder.model_dump())
+        return isinstance(encoder.then or encoder, Fitted)
 
     @property
     def reads(self) -> list[str]:
-        return [f"{self.settings.dataset}.{self.settings.column}"]
+        settings = self.settings
+        columns = [*settings.columns, *(["split"] if self.is_fitted else [])]
+        own = [f"{settings.dataset}.{column}" for column in columns]
+        return [*filter(None, [settings.source]), *own, *settings.encoder.reads]
 
     @property
     def watched(self) -> str | None:
-        watched = {self._media_label: self.fetches, self._model_label: self._model_folder}
-        return " and ".join(label for label, applies in watched.items() if applies) or None
+        labels = [label for label, path in self._paths.items() if path.exists()]
+        return " and ".join([self._media_label] * self.fetches + labels) or None
 
     @property
     def fetches(self) -> bool:
         return self.settings.encoder.takes == "files"
 
     def files(self, manifest: Manifest) -> dict[str, str]:
-        files, built = {}, manifest.asset(self.name)
-        if folder := self._model_folder:
-            files[self._model_label] = hash_folder(self.project.root, folder)
-        elif built and self._model_label in built.origin.files:
-            files[self._model_label] = GONE
+        files, built = self._path_hashes(), manifest.asset(self.name)
+        files |= {
+            label: GONE for label in self._paths if built and label in built.origin.files.keys() - files
+        }
         if self.fetches and manifest.version_of(self.reads[0]):
             with duckdb.connect() as db:
                 files[self._media_label] = inputs.files_version(db, self._cells(db, manifest), self._locator)
         return files
 
     def build(self, writer: Writer, refresh: bool) -> Outcome:
-        encoder, manifest = self.settings.encoder, writer.manifest
-        with writer.workspace(MEMORY) as db:
-            table, files, unfetched = self._inputs(db, writer, refresh)
-            planning.count_or_fail(db, table, self.settings.column)
-            model = weights.resolve(
-                encoder.model, encoder.revision, self.project.folder, writer.root, manifest.pins
-            )
-            identity = encoder.identity(model)
-            key = fingerprint(identity)
-            pending = planning.pending(db, writer, table, key)
+        settings, manifest, files = self.settings, writer.manifest, self._path_hashes()
+        for dataset, _, column in (reference.partition(".") for reference in settings.encoder.reads):
+            find(column, manifest.datasets[dataset].columns, "column")
+        source = manifest.embeddings[settings.source] if settings.source else None
+        table, unfetched = self._inputs(writer, source, files, refresh)
+        dataset_file = writer.root / manifest.datasets[settings.dataset].file
+        train = f"SELECT id FROM {parquet(dataset_file)} WHERE split = 'train'"
 
-        manifest.started[self.name] = key
-        figures, failures = self._encode(writer, model, identity, pending)
-        with writer.workspace(MEMORY) as db:
-            index = planning.index(db, writer, table, failures)
-            rows, failed = planning.count_or_fail(db, index, self.settings.column)
-            content = planning.content_hash(db, index)
+        stage, raw = Stage(writer, self.project, self.name, settings.encoder, table, train, source), None
+        made = stage.make()
+        work = made.work
+        if settings.encoder.then:
+            raw = made.index
+            table = inputs.of_vectors(writer, raw, keep_failures=True)
+            made = replace(stage, encoder=settings.encoder.then, table=table, source=raw).make()
 
-        asset = Embedding(
-            origin=self.origin(
-                manifest, files | ({self._model_label: model.revision} if model.local else {})
-            ),
-            version=hash_values(key, content),
-            dataset=self.settings.dataset,
-            fingerprint=key,
-            file=writer.keep(index, f"embeddings/{self.name}"),
-            rows=rows,
-            failed=failed,
-            waiting=f"{len(unfetched):,} downloads are to be tried again, for {min(unfetched.values())}"
-            if unfetched
-            else "",
+        retry = (
+            f"{len(unfetched):,} downloads are to be tried again, for {min(unfetched.values(), default='')}"
         )
-        return _outcome(asset, **figures)
+        asset = Embedding(
+            **made.index.model_dump(),
+            origin=self.origin(manifest, files),
+            version=made.version,
+            dataset=settings.dataset,
+            rows=made.rows,
+            failed=made.failed,
+            raw=raw,
+            waiting=retry if unfetched else "",
+        )
+        return _outcome(asset, work)
 
     def unchanged(self, manifest: Manifest) -> Outcome:
-        return _outcome(manifest.embeddings[self.name])
+        return _outcome(manifest.embeddings[self.name], Work())
 
     def _inputs(
-        self, db: duckdb.DuckDBPyConnection, writer: Writer, refresh: bool
-    ) -> tuple[Path, dict[str, str], dict[str, str]]:
-        """The table of inputs, the version of its files, and the URLs to try again."""
-        cells = self._cells(db, writer.manifest)
-        if not self.fetches:
-            return inputs.of_texts(db, writer, cells), {}, {}
-        unfetched = inputs.fetch(db, cells, writer.root, self.project.allow_private_urls, refresh)
-        table, version = inputs.of_files(db, writer, cells, self._locator, unfetched)
-        return table, {self._media_label: version}, unfetched
-
-    def _encode(
-        self, writer: Writer, model: weights.Weights, identity: dict[str, Any], pending: Path
-    ) -> tuple[dict[str, Any], dict[str, str]]:
-        import pyarrow.parquet as pq
-
-        file = pq.ParquetFile(pending)
-        if not (total := file.metadata.num_rows):
-            return {}, {}
-        sessions = self.settings.encoder.sessions(model, fingerprint(identity))
-        session = fidelity.fastest_faithful(sessions, planning.sample(pending, fidelity.SAMPLE), total)
-
-        started = time.monotonic()
-        items = (Item(**row) for batch in file.iter_batches(256) for row in batch.to_pylist())
-        failures = extract(writer, identity, session, items, total, self.name)
-        rate = total / (time.monotonic() - started)
-        return {
-            "encoded": total - len(failures),
-            "rate": rate,
-            "how": f"{session.precision} on {session.device}",
-        }, failures
+        self, writer: Writer, source: Index | None, files: dict[str, str], refresh: bool
+    ) -> tuple[Path, dict[str, str]]:
+        """The table of inputs, and the URLs to try again. The version of its files is put in `files`."""
+        if source:
+            if (kind := writer.manifest.vectors[source.fingerprint].form.kind) in ("tokens", "pixels"):
+                raise ReelfuseError(f"'{self.settings.source}' holds {kind}, not vectors.")
+            return inputs.of_vectors(writer, source, keep_failures=False), {}
+        with writer.workspace(MEMORY) as db:
+            query = self._cells(db, writer.manifest)
+            if not db.sql(f"{query} LIMIT 1").fetchall():
+                raise ReelfuseError(f"Column '{self.settings.columns[0]}' is blank in every row.")
+            if not self.fetches:
+                return inputs.of_texts(db, writer, query), {}
+            unfetched = inputs.fetch(db, query, writer.root, self.project.allow_private_urls, refresh)
+            table, files[self._media_label] = inputs.of_files(db, writer, query, self._locator, unfetched)
+        return table, unfetched
 
     def _cells(self, db: duckdb.DuckDBPyConnection, manifest: Manifest) -> str:
         dataset = manifest.datasets[self.settings.dataset]
-        column = find(self.settings.column, dataset.columns, "column")
-        return inputs.cells(db, self.project.root / dataset.file, column, self.settings.encoder.takes)
+        columns = [find(column, dataset.columns, "column") for column in self.settings.columns]
+        return cells.query(db, self.project.root / dataset.file, columns, self.settings.encoder.takes)
 
     @property
-    def _model_folder(self) -> Path | None:
-        return weights.local_folder(self.settings.encoder.model, self.project.folder)
+    def _paths(self) -> dict[str, Path]:
+        """What the encoder may read, by its label. A name that is no path here may be one on the hub."""
+        return {path: local_path(self.project.folder, path) for path in self.settings.encoder.paths}
+
+    def _path_hashes(self) -> dict[str, str]:
+        hashes = {label: hash_path(self.project.root, path) for label, path in self._paths.items()}
+        return {label: found for label, found in hashes.items() if found}
 
     @property
     def _locator(self) -> Locator:
@@ -151,16 +144,19 @@ class EmbeddingStep(Step):
     def _media_label(self) -> str:
         return f"the files in {self.reads[0]}"
 
-    @property
-    def _model_label(self) -> str:
-        return f"the model folder {self.settings.encoder.model}"
 
-
-def _outcome(asset: Embedding, encoded: int = 0, rate: float = 0, how: str = "") -> Outcome:
-    counts = {"encoded": encoded, "reused": asset.rows - encoded, "failed": asset.failed}
+def _outcome(asset: Embedding, work: Work) -> Outcome:
+    counts = {"encoded": work.encoded, "reused": asset.rows - work.encoded, "failed": asset.failed}
     summary = ", ".join(f"{count:,} {word}" for word, count in counts.items())
     figures: dict[str, int | float | str] = {f"rows_{word}": count for word, count in counts.items()}
-    if encoded:
-        figures |= {"rows_per_second": round(rate, 1), "processor": how}
-        summary += f" ({rate:,.0f} rows/s, {how})"
+    if work.encoded:
+        shares = work.shares or {}
+        figures |= {"rows_per_second": round(work.rate, 1), "processor": work.how}
+        figures |= {what.replace(" ", "_"): share for what, share in shares.items()}
+        notes = [
+            f"{work.rate:,.0f} rows/s",
+            work.how,
+            *(f"{share:.1%} of {what}" for what, share in shares.items()),
+        ]
+        summary += f" ({', '.join(notes)})"
     return Outcome(asset, summary, figures)

@@ -1,4 +1,4 @@
-"""An embedding's inputs: each row's text or file, known by its content hash. All of it streams."""
+"""An embedding's inputs: each row's text, file or vector, known by its content hash. All of it streams."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -11,10 +11,11 @@ from tqdm import tqdm
 from pipelines.media import downloads
 from pipelines.media.files import MAX_BYTES, Located, Locator, explain, shown
 from pipelines.media.hashes import MISSING
+from pipelines.runtime.session import Item
 from pipelines.steps.step import GONE
-from store import ReelfuseError
 from store.hashing import hash_bytes, hash_set, hash_text_sql
-from store.quoting import identifier, parquet
+from store.manifest import Index, VectorSet
+from store.quoting import parquet
 from store.writer import Writer
 
 BATCH = 2048
@@ -30,22 +31,29 @@ def stream(query: str, db: duckdb.DuckDBPyConnection) -> Iterator[list[tuple[Any
             yield rows
 
 
-def cells(db: duckdb.DuckDBPyConnection, dataset: Path, column: str, takes: str) -> str:
-    """A query for (id, cell). A blank cell is an absent modality, and its row is left out."""
-    name = identifier(column)
-    kind = str(db.sql(f"SELECT {name} FROM {parquet(dataset)}").types[0])
-    if takes == "text" and kind == "VARCHAR[]":
-        name = f"array_to_string({name}, ', ')"
-    elif kind != "VARCHAR" and (
-        takes == "files" or kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "BLOB"))
-    ):
-        raise ReelfuseError(
-            f"Column '{column}' holds {kind}, not {'text' if takes == 'text' else 'paths or URLs'}."
-        )
-    cell = (
-        f"trim({name}::VARCHAR, ' ' || chr(9) || chr(10) || chr(13) || chr(160) || chr(8203) || chr(12288))"
-    )
-    return f"SELECT id, {cell} AS cell FROM {parquet(dataset)} WHERE {cell} <> ''"
+def items(table: Path) -> Iterator[Item]:
+    import pyarrow.parquet as pq
+
+    for batch in pq.ParquetFile(table).iter_batches(512, columns=["hash", "value"]):
+        yield from map(Item, *(column.to_numpy(zero_copy_only=False) for column in batch))
+
+
+def stored_items(root: Path, vectors: VectorSet, table: Path) -> Iterator[Item]:
+    """The table's hashes, each with its row in `vectors`."""
+    import pyarrow.parquet as pq
+
+    from store import parts
+
+    hashes = pq.ParquetFile(table).read(["hash"])["hash"]
+    for places, rows in parts.stream(root, vectors, hashes):
+        yield from map(Item, hashes.take(places).to_pylist(), rows)
+
+
+def of_vectors(writer: Writer, source: Index, keep_failures: bool) -> Path:
+    selected = "id, NULL::VARCHAR AS shown, hash AS value, hash, reason"
+    rows = f"SELECT {selected} FROM {parquet(writer.root / source.file)}"
+    with duckdb.connect() as db:
+        return writer.write_query(db, rows if keep_failures else f"{rows} WHERE reason IS NULL")
 
 
 def of_texts(db: duckdb.DuckDBPyConnection, writer: Writer, query: str) -> Path:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import duckdb
 
+from pipelines.media import Absent, BadInput
 from pipelines.runtime.session import Item
 from store import ReelfuseError
 from store.hashing import hash_rows_sql
@@ -30,17 +31,17 @@ def sample(pending: Path, size: int) -> list[Item]:
         ]
 
 
-def index(db: duckdb.DuckDBPyConnection, writer: Writer, inputs: Path, failures: dict[str, str]) -> Path:
+def index(db: duckdb.DuckDBPyConnection, writer: Writer, inputs: Path, failures: dict[str, BadInput]) -> Path:
     """(id, hash, reason) of each input, in the dataset's order."""
     import pyarrow as pa
 
-    schema = pa.schema({"hash": pa.string(), "cause": pa.string()})
-    db.register("failed", pa.table([list(failures), list(failures.values())], schema=schema))
+    schema = pa.schema({"hash": pa.string(), "cause": pa.string(), "absent": pa.bool_()})
+    causes, absent = list(map(str, failures.values())), [isinstance(one, Absent) for one in failures.values()]
+    db.register("failed", pa.table([list(failures), causes, absent], schema=schema))
     reason = "coalesce(reason, cause || coalesce(': ' || shown, ''))"
     rows = f"(SELECT *, file_row_number AS position FROM {parquet(inputs)})"
-    return writer.write_query(
-        db, f"SELECT id, hash, {reason} AS reason FROM {rows} LEFT JOIN failed USING (hash) ORDER BY position"
-    )
+    present = f"{rows} LEFT JOIN failed USING (hash) WHERE absent IS NOT TRUE"
+    return writer.write_query(db, f"SELECT id, hash, {reason} AS reason FROM {present} ORDER BY position")
 
 
 def content_hash(db: duckdb.DuckDBPyConnection, index: Path) -> str:
@@ -49,11 +50,13 @@ def content_hash(db: duckdb.DuckDBPyConnection, index: Path) -> str:
     ).fetchall()[0][0]
 
 
-def count_or_fail(db: duckdb.DuckDBPyConnection, table: Path, column: str) -> tuple[int, int]:
+def count_or_fail(
+    db: duckdb.DuckDBPyConnection, table: Path, absence: BadInput | None = None
+) -> tuple[int, int]:
     """The sound and the failed rows. When most fail, the fault is elsewhere, and nothing is published."""
     [(rows, failed)] = db.sql(f"SELECT count(*), count(reason) FROM {parquet(table)}").fetchall()
     if not rows:
-        raise ReelfuseError(f"Column '{column}' is blank in every row.")
+        raise ReelfuseError(f"No row has a vector. For the first, {absence}.")
     if 2 * failed > rows:
         [(count, (one, reason))] = db.sql(
             f"SELECT count(*), min((id, reason)) FROM {parquet(table)} WHERE reason NOT NULL "

@@ -16,7 +16,6 @@ from store.hashing import hash_bytes
 
 MAX_BYTES = 64 * 2**30
 SIGNATURES = {".gz": b"\x1f\x8b", ".zip": b"PK"}
-BY_HAND = "Run again to resume, or get the file another way and name it as `path` in reelfuse.toml."
 
 
 def stored_at(root: Path, url: str) -> Path:
@@ -32,7 +31,10 @@ def is_stored(root: Path, url: str, since: date | None = None) -> bool:
     return path.exists() and day_of(path) >= (since or date.min)
 
 
-def fetch(root: Path, url: str, md5: str | None = None, since: date | None = None) -> Path:
+def fetch(
+    root: Path, url: str, md5: str | None = None, since: date | None = None, setting: str = "path"
+) -> Path:
+    by_hand = f"Run again to resume, or get the file another way and name it as `{setting}` in reelfuse.toml."
     path = stored_at(root, url)
     if is_stored(root, url, since):
         return path
@@ -50,7 +52,7 @@ def fetch(root: Path, url: str, md5: str | None = None, since: date | None = Non
                 if client.ask(url, partial(_append, part, validator, have), (200, 206, 416), headers=headers):
                     break
             except (Refused, TryAgain) as error:
-                raise ReelfuseError(f"Could not download {public(url)}: {error}. {BY_HAND}") from None
+                raise ReelfuseError(f"Could not download {public(url)}: {error}. {by_hand}") from None
     validator.unlink(missing_ok=True)
     if md5 and md5_of(part) != md5.lower():
         part.unlink()
@@ -61,7 +63,7 @@ def fetch(root: Path, url: str, md5: str | None = None, since: date | None = Non
         expected = file.read(2) == SIGNATURES[path.suffix] if path.suffix in SIGNATURES else True
     if not expected:
         part.unlink()
-        raise ReelfuseError(f"{public(url)} gave something else, such as an error page. {BY_HAND}")
+        raise ReelfuseError(f"{public(url)} gave something else, such as an error page. {by_hand}")
     move_into_place(part, path)
     return path
 

@@ -1,5 +1,6 @@
 import dagster as dg
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 from dagster._core.definitions.utils import DISALLOWED_NAMES
 from markdown_it import MarkdownIt
@@ -81,7 +82,9 @@ def test_the_checks_pass_on_a_sound_store_and_fail_on_a_gappy_or_corrupt_one(fil
         films.path / "data" / manifest.vectors[manifest.embeddings["poster_resnet"].fingerprint].parts[0].file
     )
     hashes = pq.ParquetFile(part).read()["hash"].to_pylist()
-    parts.write(part, hashes, np.full((len(hashes), 512), np.nan, np.float32))
+    parts.write(
+        part, hashes, pa.array(np.full((len(hashes), 512), np.nan).tolist(), pa.list_(pa.float32(), 512))
+    )
     assert checks(materialize(films, "poster_resnet")) == {"coverage": False, "finite_vectors": False}
 
 

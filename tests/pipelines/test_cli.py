@@ -15,8 +15,10 @@ def test_the_demo_says_that_it_is_synthetic_and_its_suggested_query_works(folder
     demo = Folder(folder.path / "films")
     assert "synthetic" in output
     assert "Western" in demo.cli("sql", re.search(r'reelfuse sql "(.*)"', output)[1])
-    f1 = "SELECT max(value) FROM metrics WHERE split = 'test' AND metric = 'f1_macro' GROUP BY model"
-    [(_,), (gmu,), (single,)] = demo.sql(f"{f1} ORDER BY model")
+    f1 = "SELECT max(value) FROM metrics WHERE split = 'test' AND metric = 'f1_macro'"
+    [(_,), (gmu,), (single,)] = demo.sql(f"{f1} AND experiment = 'genres' GROUP BY model ORDER BY model")
+    assert demo.sql(f"{f1} AND inputs = 'trailer_sound'")[0][0] > 0.6
+    assert not demo.failures
     assert gmu > single + 0.1
 
 
@@ -62,7 +64,7 @@ def test_init_guesses_a_project_from_the_columns(films):
     films.cli("init", str(films.path / "movies.csv"))
     guessed = project.load(films.path)
     assert guessed.datasets["movies"].labels == ["genres"]
-    assert {e.column: e.encoder.name for e in guessed.embeddings.values()} == {
+    assert {e.columns[0]: e.encoder.name for e in guessed.embeddings.values()} == {
         "plot": "text",
         "poster": "image",
     }

@@ -67,7 +67,9 @@ def test_nothing_is_learnt_from_test_rows(films):
     weights = {fit.weights.rpartition("/")[2] for fit in films.manifest.fits.values()}
     test_ids = {one for (one,) in films.sql("SELECT id FROM movies WHERE split = 'test'")}
     lines = (films.path / "movies.csv").read_text().splitlines()
-    changed = [f"{line[:4]},t,1,Other {line[:4]},,Unseen" if line[:4] in test_ids else line for line in lines]
+    changed = [
+        f"{line[:4]},t,1,1,,Other {line[:4]},,,Unseen" if line[:4] in test_ids else line for line in lines
+    ]
     films.write("movies.csv", "\n".join(changed))
     assert films.build()["genres"]["models_trained"] == 3
     assert {fit.weights.rpartition("/")[2] for fit in films.manifest.fits.values()} == weights

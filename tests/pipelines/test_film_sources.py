@@ -136,5 +136,5 @@ def test_cinemagoer_gives_what_the_bulk_files_do_for_the_real_excerpts(folder, s
 
 def test_a_missing_extra_gives_the_install_command(bulk, monkeypatch):
     monkeypatch.setitem(sys.modules, "imdb", None)
-    with pytest.raises(ReelfuseError, match=r"pip install '\.\[imdb\]'"):
+    with pytest.raises(ReelfuseError, match=r"pip install 'reelfuse\[imdb\]'"):
         looked_up(bulk, ["1"], "cinemagoer", "imdb")

@@ -96,7 +96,7 @@ def test_bad_rows_go_to_failures_and_come_back_once_mended(films):
     (films.path / "posters/0003.jpg").unlink()
     films.build("poster_resnet")
     assert films.sql("FROM failures ORDER BY id") == [
-        ("poster_resnet", "0001", "not a picture: posters/0001.jpg"),
+        ("poster_resnet", "0001", "not a picture or a video: posters/0001.jpg"),
         ("poster_resnet", "0002", "a damaged picture (image file is truncated): posters/0002.jpg"),
         ("poster_resnet", "0003", "no such file: posters/0003.jpg"),
     ]
@@ -107,7 +107,8 @@ def test_bad_rows_go_to_failures_and_come_back_once_mended(films):
 
 
 @pytest.mark.parametrize(
-    ("harm", "cause"), [(os.unlink, "no such file"), (lambda f: f.write_text(f.name), "not a picture")]
+    ("harm", "cause"),
+    [(os.unlink, "no such file"), (lambda f: f.write_text(f.name), "not a picture or a video")],
 )
 def test_when_most_rows_fail_the_run_names_the_cause_and_keeps_the_vectors(films, harm, cause):
     for poster in sorted((films.path / "posters").iterdir())[:100]:

@@ -4,10 +4,13 @@ import hashlib
 import json
 import shutil
 import tarfile
+from collections import Counter
 
+import h5py
+import numpy as np
 import pytest
 
-from pipelines.films import schema
+from pipelines.films import multibench, schema
 from store import ReelfuseError
 from tests.archives import full_size, write_tar
 from tests.projects import MINILM, RESNET, Folder
@@ -160,6 +163,34 @@ def test_hugging_face_datasets_loads_the_export_with_pictures_and_label_names(
         "Drama",
         "Comedy",
     ]
+
+
+def test_multibenchs_file_is_written_only_for_the_split_sizes_that_it_hard_codes(published, monkeypatch):
+    assert "by row number" in published.cli("export", "movies", "--layout", "multibench", ok=False)
+    films = published.sql("SELECT id, split, genres FROM movies")
+    monkeypatch.setattr(
+        multibench, "SIZES", dict.fromkeys(multibench.SIZES) | Counter(s for _, s, _ in films)
+    )
+    assert "300 values" in published.cli("export", "movies", "--layout", "multibench", ok=False)
+
+    ids, settings = [one for one, *_ in films], (published.path / "reelfuse.toml").read_text()
+    vectors = {
+        f"v{width}": np.random.default_rng(0).random((len(ids), width), np.float32) for width in (300, 4096)
+    }
+    np.savez(published.path / "v.npz", ids=ids, **vectors)
+    for name in vectors:
+        settings += f'[embeddings.{name}]\ndataset = "movies"\nencoder = "import"\n'
+        settings += f'path = "v.npz"\nvectors = "{name}"\n'
+    published.write("reelfuse.toml", settings)
+    published.build()
+    with h5py.File(exported(published, "movies", "--layout", "multibench")) as file:
+        rows = [ids.index(one.decode()) for one in file["imdb_ids"]]
+        names = np.array(json.loads(file["genres"].attrs["target_names"]))
+        assert [films[row][1] for row in rows] == list(Counter(multibench.SIZES).elements())
+        assert [sorted(names[hot == 1]) for hot in file["genres"]] == [sorted(films[row][2]) for row in rows]
+        assert np.array_equal(file["features"], vectors["v300"][rows])
+        assert np.array_equal(file["vgg_features"], vectors["v4096"][rows])
+        assert file["images"].shape == (len(ids), 3, 256, 160)
 
 
 def test_the_datasheet_sets_the_figures_beside_the_papers_and_finds_duplicates(published):

@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import store
-from store import ReelfuseError, catalog, collection
+from store import ReelfuseError, catalog, collection, forms
 from store.hashing import hash_bytes, hash_text_sql
-from store.manifest import Embedding, Manifest, Origin
+from store.manifest import Embedding, Manifest, Origin, VectorSet
 from store.writer import fingerprint, writing
 from tests.projects import BIN
 
@@ -38,7 +38,9 @@ def put(root, texts, name="vec"):
             for h in pq.ParquetFile(root / part.file).read()["hash"].to_pylist()
         }
         if new := {hashes[one]: vector_of(text) for one, text in texts.items() if hashes[one] not in have}:
-            writer.add_part(ENCODER, list(new), np.stack(list(new.values())), "cpu", "float32")
+            form = forms.form_of(next(iter(new.values())))
+            column = forms.to_arrow(form, list(new.values()))
+            writer.add_part(VectorSet(encoder=ENCODER, form=form), list(new), column, "cpu", "float32")
         draft = writer.draft()
         reasons = pa.nulls(len(texts), pa.string())
         pq.write_table(

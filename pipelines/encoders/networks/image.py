@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from pipelines.encoders.loading import load_transformer, loading
+from pipelines.encoders.networks.loading import load_transformer, loading
 from pipelines.encoders.weights import TORCHVISION, Weights
 from pipelines.media.image import Framing, pixels
 from pipelines.runtime.graphs import Built, agree

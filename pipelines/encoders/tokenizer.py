@@ -12,7 +12,9 @@ class Tokenizer:
     def __init__(self, recipe: dict[str, Any]) -> None:
         import tokenizers
 
-        self.pad_id: int = recipe["pad_id"]
+        self.fixed_length: int = recipe["window"] if recipe.get("fills") else 0
+        self._lowercase: bool = recipe.get("lowercase", False)
+        self._pad_id: int = recipe["pad_id"]
         self._unknown: int | None = recipe["unknown_id"]
         self._prompt: str = recipe["prompt"]
         self._tokenizer = tokenizers.Tokenizer.from_str(recipe["tokenizer"])
@@ -25,7 +27,7 @@ class Tokenizer:
 
         A text of which the model knows nothing has no pieces.
         """
-        prompted = [self._prompt + text for text in texts]
+        prompted = [self._prompt + (text.lower() if self._lowercase else text) for text in texts]
         for encoding in self._tokenizer.encode_batch_fast(prompted, add_special_tokens=False):
             if all(one == self._unknown for one in encoding.ids):
                 yield []
@@ -33,6 +35,14 @@ class Tokenizer:
             encoding.truncate(self._room)
             whole = self._tokenizer.post_process(encoding)
             yield [piece.ids for piece in (whole, *whole.overflowing)]
+
+    def pad(self, rows: Sequence[Sequence[int]]) -> Tensors:
+        """(input_ids, attention_mask), padded on the right. A model of fixed length reads padding too."""
+        lengths = np.array([len(row) for row in rows])
+        mask = np.arange(self.fixed_length or lengths.max()) < lengths[:, None]
+        ids = np.full(mask.shape, self._pad_id, np.int64)
+        ids[mask] = np.concatenate(rows)
+        return ids, (mask | bool(self.fixed_length)).astype(np.int64)
 
 
 def batches(lengths: Sequence[int], tokens: int, slack: float) -> Iterator[list[int]]:
@@ -46,12 +56,3 @@ def batches(lengths: Sequence[int], tokens: int, slack: float) -> Iterator[list[
         batch.append(row)
     if batch:
         yield batch
-
-
-def pad(rows: Sequence[Sequence[int]], pad_id: int) -> Tensors:
-    """(input_ids, attention_mask), padded on the right."""
-    lengths = np.array([len(row) for row in rows])
-    mask = np.arange(lengths.max()) < lengths[:, None]
-    ids = np.full(mask.shape, pad_id, np.int64)
-    ids[mask] = np.concatenate(rows)
-    return ids, mask.astype(np.int64)

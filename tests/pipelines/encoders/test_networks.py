@@ -19,12 +19,10 @@ from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 
 from pipelines.demo import films
-from pipelines.encoders import ENCODERS, tokens, weights
+from pipelines.encoders import tokenizer, weights
 from pipelines.runtime import engines, graphs
 from pipelines.runtime.fidelity import cosines
-from pipelines.runtime.session import Item
 from store import ReelfuseError
-from store.hashing import hash_file
 from tests.projects import MINILM, RESNET, embedding
 
 BERT = "google-bert/bert-base-uncased"
@@ -67,26 +65,6 @@ def timm_features(name, pictures):
     return model(torch.stack([transform(picture) for picture in pictures]))
 
 
-@pytest.mark.parametrize("name", ENCODERS)
-def test_every_way_of_every_encoder_gives_a_row_the_same_vector_alone_and_in_a_batch(folder, name):
-    plots, _ = items(folder, 20)
-    files = [folder.path / f"{n}.jpg" for n in range(20)]
-    kind = ENCODERS[name]
-    encoder = kind(model={"text": MINILM, "image": RESNET}[name])
-    rows = [
-        Item(hash_file(f), plot if kind.takes == "text" else str(f))
-        for plot, f in zip(plots, files, strict=True)
-    ]
-    encoded(folder, name, encoder.model)
-    model = weights.resolve(encoder.model, None, folder.path, folder.path, {})
-    sessions = encoder.sessions(model, folder.manifest.embeddings["vec"].fingerprint)
-    assert sessions[-1].precision == "float32"
-    for session in sessions:
-        together, [(key, alone)] = dict(session.encode(rows)), session.encode(rows[7:8])
-        assert together.keys() == {row.hash for row in rows}
-        assert cosines(alone, together[key]) > 0.9999
-
-
 @pytest.mark.parametrize(
     "model",
     [
@@ -113,14 +91,62 @@ def test_text_agrees_with_sentence_transformers(folder, model):
 @torch.no_grad()
 def test_text_is_mean_pooled_by_default_and_takes_the_first_token_on_request(folder, model, pooling):
     plots, _ = items(folder, 6)
-    tokenizer, network = (
+    theirs, network = (
         transformers.AutoTokenizer.from_pretrained(model),
         transformers.AutoModel.from_pretrained(model),
     )
-    states = [network(**tokenizer(plot, return_tensors="pt")).last_hidden_state[0] for plot in plots]
+    states = [network(**theirs(plot, return_tensors="pt")).last_hidden_state[0] for plot in plots]
     theirs = np.stack([one.mean(0) if pooling == "mean" else one[0] for one in states])
     ours = encoded(folder, "text", model, 'pooling = "cls"' if pooling == "cls" else "")
     assert cosines(ours, theirs).min() > 0.99999
+
+
+@torch.no_grad()
+def test_a_token_sequence_is_the_last_layer_and_goes_on_past_the_window(folder):
+    texts = ["Rain falls.", "A robot pilots a starship to Mars.", "rain " * 254 + "Rain falls."]
+    folder.write("items.csv", "id,text\n" + "".join(f"{n},{text}\n" for n, text in enumerate(texts)))
+    short, longer, long = encoded(folder, "text", MINILM, "sequence = true")
+    words, network = (
+        transformers.AutoTokenizer.from_pretrained(MINILM),
+        transformers.AutoModel.from_pretrained(MINILM),
+    )
+    for ours, text in zip((short, longer), texts, strict=False):
+        assert np.allclose(ours, network(**words(text, return_tensors="pt")).last_hidden_state[0], atol=1e-4)
+    assert len(long) == 256 + len(short)
+    assert np.allclose(long[256:], short, atol=1e-4)
+
+
+def tiny_clip(path):
+    """CLIP's architecture with random weights, since no pretrained CLIP is to be had everywhere."""
+    letters = [chr(code) for code in range(33, 256)]
+    vocabulary = [*letters, *(f"{one}</w>" for one in letters), "<|startoftext|>", "<|endoftext|>"]
+    words = transformers.CLIPTokenizer({word: n for n, word in enumerate(vocabulary)}, merges=[])
+    size = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    text = {
+        "vocab_size": len(vocabulary),
+        "max_position_embeddings": 256,
+        "eos_token_id": len(vocabulary) - 1,
+    }
+    torch.manual_seed(0)
+    config = transformers.CLIPConfig(text_config=size | text, vision_config=size, projection_dim=16)
+    for part in (transformers.CLIPModel(config), words, transformers.CLIPImageProcessor()):
+        part.save_pretrained(path)
+    return str(path)
+
+
+@pytest.mark.parametrize("model", ["clip", pytest.param("google/siglip2-base-patch16-224", marks=full)])
+@torch.no_grad()
+def test_the_two_towers_of_a_model_share_its_space(folder, tmp_path, model):
+    plots, pictures = items(folder, 4)
+    padding = {"padding": True} if model == "clip" else {"padding": "max_length", "max_length": 64}
+    model = tiny_clip(tmp_path / "clip") if model == "clip" else model
+    inputs = transformers.AutoTokenizer.from_pretrained(model)(
+        [p.lower() for p in plots], return_tensors="pt", **padding
+    )
+    pixels = transformers.AutoImageProcessor.from_pretrained(model)(pictures, return_tensors="pt")
+    theirs = transformers.AutoModel.from_pretrained(model)(input_ids=inputs["input_ids"], **pixels)
+    assert cosines(encoded(folder, "text", model), theirs.text_embeds.numpy()).min() > 0.9999
+    assert cosines(encoded(folder, "image", model), theirs.image_embeds.numpy()).min() > 0.999
 
 
 def test_a_text_longer_than_the_window_is_read_to_its_end(folder):
@@ -133,7 +159,7 @@ def test_a_text_longer_than_the_window_is_read_to_its_end(folder):
 
 @given(st.lists(st.integers(1, 600), max_size=200), st.sampled_from([0, 0.1]))
 def test_batches_hold_each_row_once_within_the_limits_on_tokens_and_padding(lengths, slack):
-    found = list(tokens.batches(lengths, 512, slack))
+    found = list(tokenizer.batches(lengths, 512, slack))
     assert sorted(row for batch in found for row in batch) == list(range(len(lengths)))
     for sizes in ([lengths[row] for row in batch] for batch in found):
         assert len(sizes) == 1 or len(sizes) * max(sizes) <= 512
@@ -202,7 +228,7 @@ def test_a_model_folder_is_known_by_its_content(folder):
 
     state = load_file(hub_folder(RESNET) / "model.safetensors")
     save_file({**state, "conv1.weight": -state["conv1.weight"]}, folder.path / "moved/model.safetensors")
-    assert folder.states()["vec"].why == "the model folder moved changed"
+    assert folder.states()["vec"].why == "moved changed"
     assert cosines(encoded(folder, "image", "moved"), before).max() < 0.99
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from store import ReelfuseError
 
+ONLY_FOR_TRAINING = ("num_batches_tracked", "masked_spec_embed")
+
 
 @contextmanager
 def loading(name: str, kind: str) -> Iterator[None]:
@@ -31,7 +33,7 @@ def load_transformer(loader: Any, folder: Path | str) -> tuple[Any, bool]:
     model, report = loader.from_pretrained(
         folder, dtype=torch.float32, trust_remote_code=False, local_files_only=True, output_loading_info=True
     )
-    missing = sorted(key for key in report["missing_keys"] if not key.endswith("num_batches_tracked"))
+    missing = sorted(key for key in report["missing_keys"] if not key.endswith(ONLY_FOR_TRAINING))
     if needed := [key for key in missing if not key.startswith("pooler.")]:
         raise ReelfuseError(
             f"The weights in {folder} lack {len(needed)} of the model's tensors, such as {needed[0]}."

@@ -1,0 +1,90 @@
+"""Word vectors, converted once into a matrix that is mapped and a vocabulary that is looked up."""
+
+import json
+import logging
+import pickle
+import sqlite3
+import zlib
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from pipelines.encoders.words import formats
+from pipelines.runtime.session import Array
+from store import ReelfuseError
+from store.atomic import replacing
+
+log = logging.getLogger(__name__)
+
+MATRIX, VOCABULARY, RECORD = "matrix.f32", "words.sqlite", "record.json"
+
+
+class WordVectors:
+    def __init__(self, key: str, original: Callable[[], Path]) -> None:
+        """`key` stands for the original's content, and `original` is called only to convert it."""
+        folder = user_cache_path("reelfuse") / "words" / key
+        with FileLock(folder / "lock"):
+            # The record is written last, so a conversion that has one is whole.
+            if not (folder / RECORD).exists():
+                _convert(original(), folder)
+        record = json.loads((folder / RECORD).read_bytes())
+        self.width: int = record["width"]
+        self._subwords = record["subwords"]
+        self._matrix = np.asarray(np.memmap(folder / MATRIX, np.float32, "r")).reshape(-1, self.width)
+        self._db = sqlite3.connect(folder / VOCABULARY)
+        self._db.execute("BEGIN")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def row(self, word: str) -> int | None:
+        found = self._db.execute("SELECT row FROM words WHERE word = ?", (word,)).fetchone()
+        return found[0] if found else None
+
+    def vector(self, word: str, row: int | None) -> Array | None:
+        """With subwords, the mean of a word's own row, if it has one, and those of its n-grams."""
+        if not self._subwords:
+            return None if row is None else self._matrix[row]
+        from gensim.models.fasttext import ft_ngram_hashes
+
+        first = len(self._matrix) - self._subwords[2]
+        rows = [first + one for one in ft_ngram_hashes(word, *self._subwords)] + (
+            [] if row is None else [row]
+        )
+        return self._matrix[rows].mean(0) if rows else None
+
+
+def _convert(path: Path, folder: Path) -> None:
+    log.info(f"Converting {path.name}, which later runs will not need to do")
+    with (
+        replacing(folder / MATRIX) as matrix,
+        replacing(folder / VOCABULARY) as vocabulary,
+        matrix.open("wb") as out,
+        closing(sqlite3.connect(vocabulary)) as db,
+        formats.opened(path) as file,
+    ):
+        db.executescript(
+            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -131072;"
+            "CREATE TABLE words (word TEXT PRIMARY KEY, row INTEGER) WITHOUT ROWID"
+        )
+        count = width = 0
+        try:
+            contents = formats.read(file, path)
+            for words, vectors in contents.blocks:
+                # Of a word that is listed twice, the first counts.
+                db.executemany(
+                    "INSERT OR IGNORE INTO words VALUES (?, ?)", zip(words, range(count, 2**62), strict=False)
+                )
+                out.write(np.ascontiguousarray(vectors, np.float32).data)
+                count, width = count + len(words), vectors.shape[1]
+            if not count:
+                raise ValueError("it has no words")
+        except (ValueError, EOFError, pickle.UnpicklingError, zlib.error) as error:
+            raise ReelfuseError(f"Could not read {path.name} as word vectors: {str(error)[:200]}.") from None
+        db.commit()
+    with replacing(folder / RECORD) as draft:
+        draft.write_text(json.dumps({"width": width, "subwords": contents.subwords}))

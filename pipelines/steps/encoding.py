@@ -1,0 +1,137 @@
+"""One stage of an embedding: fit its encoder if need be, encode what has no vector, and index the rows."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pipelines.encoders.encoder import Context, Encoder, Fitted
+from pipelines.media import BadInput
+from pipelines.project import Project
+from pipelines.runtime import fidelity
+from pipelines.runtime.extraction import extract
+from pipelines.runtime.session import Item
+from pipelines.steps import inputs, planning
+from store import ReelfuseError, Store
+from store.hashing import hash_rows_sql, hash_values
+from store.manifest import Index
+from store.quoting import parquet
+from store.writer import Writer, fingerprint
+
+MEMORY = "256MB"
+# A few long recordings are as much work as many pictures, and as well worth a faster number format.
+BYTES_PER_ROW_OF_WORK = 2**17
+
+
+@dataclass(frozen=True)
+class Work:
+    encoded: int = 0
+    rate: float = 0
+    how: str = ""
+    shares: dict[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Made:
+    index: Index
+    rows: int
+    failed: int
+    version: str
+    work: Work
+
+
+@dataclass(frozen=True)
+class Stage:
+    writer: Writer
+    project: Project
+    name: str
+    """The asset that it is for."""
+    encoder: Encoder
+    table: Path
+    """Its `inputs.COLUMNS`."""
+    train: str
+    """A query for the ids that it may learn from."""
+    source: Index | None = None
+    """The vectors whose hashes `table` holds, if it takes vectors."""
+
+    def make(self) -> Made:
+        writer, manifest = self.writer, self.writer.manifest
+        with writer.workspace(MEMORY) as db:
+            planning.count_or_fail(db, self.table)
+        context = Context(self.project.folder, Store(writer.root), manifest.pins, self.table)
+        identity = self.encoder.identity(context) | ({"from": self.source.fingerprint} if self.source else {})
+        if isinstance(self.encoder, Fitted):
+            identity["state"] = self._state(self.encoder, identity)
+            context = replace(context, state=writer.root / identity["state"])
+        key = fingerprint(identity)
+        with writer.workspace(MEMORY) as db:
+            pending = planning.pending(db, writer, self.table, key)
+
+        manifest.started[self.name] = [*manifest.started.get(self.name, [])[-1:], key]
+        work, failures = self._encode(context, identity, pending)
+        with writer.workspace(MEMORY) as db:
+            index = planning.index(db, writer, self.table, failures)
+            rows, failed = planning.count_or_fail(db, index, next(iter(failures.values()), None))
+            version = hash_values(key, planning.content_hash(db, index))
+        file = writer.keep(index, f"embeddings/{self.name}")
+        return Made(Index(fingerprint=key, file=file), rows, failed, version, work)
+
+    def _state(self, encoder: Fitted, identity: dict[str, Any]) -> str:
+        """The file of what the encoder learns from these train rows. It is fitted once."""
+        from store import states
+
+        writer = self.writer
+        with writer.workspace(MEMORY) as db:
+            chosen = f"reason IS NULL AND id IN ({self.train})"
+            train = writer.write_query(
+                db, f"SELECT id, hash, value FROM {parquet(self.table)} WHERE {chosen} ORDER BY id"
+            )
+            [(rows, content)] = db.sql(
+                f"SELECT count(*), {hash_rows_sql('id', 'hash')} FROM {parquet(train)}"
+            ).fetchall()
+        if not rows:
+            raise ReelfuseError(
+                f"Encoder `{encoder.name}` learns from the train rows, and none of those has an input."
+            )
+        key = hash_values(identity, content)
+        if key not in writer.manifest.states:
+            states.write(draft := writer.draft(".safetensors"), encoder.fit(partial(self._values, train)))
+            writer.manifest.states[key] = writer.keep(draft, f"states/{encoder.name}")
+            writer.checkpoint()
+        return writer.manifest.states[key]
+
+    def _values(self, table: Path) -> Iterator[Any]:
+        return (item.value for item in self._items(table))
+
+    def _items(self, table: Path) -> Iterator[Item]:
+        if self.source:
+            return inputs.stored_items(
+                self.writer.root, self.writer.manifest.vectors[self.source.fingerprint], table
+            )
+        return inputs.items(table)
+
+    def _encode(
+        self, context: Context, identity: dict[str, Any], pending: Path
+    ) -> tuple[Work, dict[str, BadInput]]:
+        import pyarrow.parquet as pq
+
+        if not (total := pq.read_metadata(pending).num_rows):
+            return Work(), {}
+        session, *slower = sessions = self.encoder.sessions(context, fingerprint(identity))
+        if slower:
+            sample = planning.sample(pending, fidelity.SAMPLE)
+            size = (
+                sum(Path(item.value).stat().st_size for item in sample)
+                if self.encoder.takes == "files"
+                else 0
+            )
+            session = fidelity.fastest_faithful(sessions, sample, max(total, size // BYTES_PER_ROW_OF_WORK))
+
+        started = time.monotonic()
+        failures = extract(self.writer, identity, session, self._items(pending), total, self.name)
+        rate = total / (time.monotonic() - started)
+        return Work(
+            total - len(failures), rate, f"{session.precision} on {session.device}", session.figures
+        ), failures
