@@ -15,7 +15,7 @@ with bench(__doc__) as b:
     ids = [film["imdb_id"] for film in b.films]
     report("work", "command", "seconds", "rows/s", "ratio", "mean / worst cosine", "peak MB")
     for work, (peer, model) in WORK.items():
-        weights.resolve(model, None, b.scratch, b.scratch, {}).folder()  # No download is timed.
+        weights.resolve(model, None, b.scratch, {}).folder()  # No download is timed.
         folder = b.project(f"{work}-peer")
         script = PEERS / f"{work}.py"
         theirs = timed(sys.executable, script, "movies.csv", model, "out.npy", cwd=folder)

@@ -65,4 +65,3 @@ with data_bench(__doc__) as (data, scratch):
         report(
             f"reelfuse, {state}", f"{run.seconds:.1f}", *ratios, f"{similar.min():.6f}", f"{run.peak_mb:,.0f}"
         )
-        print(run.output, file=sys.stderr)

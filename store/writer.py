@@ -54,7 +54,8 @@ class Writer:
 
     def write_query(self, db: duckdb.DuckDBPyConnection, query: str) -> Path:
         draft = self.draft()
-        db.execute(f"COPY ({query}) TO {literal(draft)} (COMPRESSION zstd, ROW_GROUP_SIZE 4096)").fetchall()
+        options = "COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 4096"
+        db.execute(f"COPY ({query}) TO {literal(draft)} ({options})").fetchall()
         return draft
 
     def add_part(

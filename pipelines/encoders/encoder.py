@@ -40,7 +40,7 @@ class Context:
     def file(self, setting: str) -> tuple[Path, str]:
         """A file or folder that a setting names, and its hash."""
         path = local_path(self.folder, setting)
-        if found := hash_path(self.store.root, path):
+        if found := hash_path(path):
             return path, found
         raise ReelfuseError(f"There is no file {path}. A path starts from the project's folder.")
 
@@ -106,7 +106,7 @@ class Pretrained(Encoder):
         return self.model
 
     def weights(self, context: Context) -> Weights:
-        return resolve(self.model, self.revision, context.folder, context.store.root, context.pins)
+        return resolve(self.model, self.revision, context.folder, context.pins)
 
     def identity(self, context: Context) -> dict[str, Any]:
         weights = self.weights(context)
@@ -130,14 +130,14 @@ class Fitted(Encoder):
         return [Session(partial(self.encode, states.read(context.state)), zero_is_sound=True)]
 
 
-def text_batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+def text_batches(items: Iterable[Item], scale: int = 1) -> Iterator[list[Item]]:
     remaining = iter(items)
     while True:
         batch, characters = [], 0
-        for item in islice(remaining, BATCH_ROWS):
+        for item in islice(remaining, scale * BATCH_ROWS):
             batch.append(item)
             characters += len(item.value)
-            if characters >= BATCH_CHARACTERS:
+            if characters >= scale * BATCH_CHARACTERS:
                 break
         if not batch:
             return

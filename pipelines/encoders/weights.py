@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipelines.media.files import local_path
-from pipelines.media.hashes import hash_folder
+from pipelines.media.hashes import hash_path
 from store import ReelfuseError
 from store.errors import choices
 
@@ -42,12 +42,10 @@ def local_folder(model: str, project: Path) -> Path | None:
     return path if path.is_dir() else None
 
 
-def resolve(
-    model: str, revision: str | None, project: Path, root: Path, pins: MutableMapping[str, str]
-) -> Weights:
+def resolve(model: str, revision: str | None, project: Path, pins: MutableMapping[str, str]) -> Weights:
     """A name's revision is looked up once and kept in `pins`, so a later upload cannot change the vectors."""
     if folder := local_folder(model, project):
-        return Weights("folder", hash_folder(root, folder), folder)
+        return Weights("folder", str(hash_path(folder)), folder)
     if not re.fullmatch(HUB_NAME, model):
         raise ReelfuseError(f"The model '{model}' is neither a folder nor a name on the Hugging Face hub.")
     key = f"{model}@{revision}" if revision else model

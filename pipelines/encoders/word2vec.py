@@ -86,10 +86,25 @@ class Word2Vec(Encoder):
         spelling = _lemmatizer() if self.lemmas else str.lower if self.lowercase else str
         with closing(WordVectors(*source)) as vectors:
             lexicon = _Lexicon(vectors, spelling)
-            batches = (lexicon.look_up(batch) for batch in text_batches(items))
+            batches = map(lexicon.look_up, map_ahead(_split, text_batches(items, scale=3), CORES, ahead=1))
             for results in map_ahead(_sequences if self.sequence else _means, batches, CORES, ahead=CORES):
                 figures[COVERAGE] = lexicon.known / max(1, lexicon.seen)
                 yield from results
+
+
+class _Split(NamedTuple):
+    hashes: list[str]
+    chunks: Any
+    """What lies between the spaces, text after text, as an Arrow dictionary."""
+    starts: Array
+
+
+def _split(items: list[Item]) -> _Split:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    texts = pc.ascii_split_whitespace(pa.array([item.value for item in items], pa.string()))
+    return _Split([item.hash for item in items], texts.values.dictionary_encode(), texts.offsets.to_numpy())
 
 
 class _Batch(NamedTuple):
@@ -101,7 +116,7 @@ class _Batch(NamedTuple):
 
 
 class _Lexicon:
-    """Arrow splits texts at spaces. Python sees each distinct chunk, such as `town,`, just once."""
+    """Python sees each distinct chunk, such as `town,`, just once."""
 
     def __init__(self, vectors: WordVectors, spelling: Callable[[str], str]) -> None:
         self._vectors, self._spelling = vectors, spelling
@@ -114,24 +129,22 @@ class _Lexicon:
         self._table = np.empty((1024, self._vectors.width), np.float32)
         self._has_vector, self._is_known = np.zeros((2, 1024), bool)
 
-    def look_up(self, items: list[Item]) -> _Batch:
+    def look_up(self, split: _Split) -> _Batch:
         import pyarrow as pa
-        import pyarrow.compute as pc
 
         if max(len(self._chunks), len(self._words)) > MAX_REMEMBERED:
             self._forget()
-        texts = pc.ascii_split_whitespace(pa.array([item.value for item in items], pa.string()))
-        chunks, remembered = texts.values.dictionary_encode(), self._chunks.get
+        chunks, remembered = split.chunks, self._chunks.get
         distinct = [remembered(one) or self._chunk(one) for one in chunks.dictionary.to_numpy(False)]
         words = pa.array(distinct, pa.list_(pa.int32())).take(chunks.indices)
-        rows, starts = words.values.to_numpy(), words.offsets.to_numpy()[texts.offsets.to_numpy()]
+        rows, starts = words.values.to_numpy(), words.offsets.to_numpy()[split.starts]
         self.seen, self.known = (
             self.seen + len(rows),
             self.known + int(np.count_nonzero(self._is_known[rows])),
         )
         usable = self._has_vector[rows]
         before = np.concatenate([[0], np.cumsum(usable, dtype=np.int32)], dtype=np.int32)
-        return _Batch([item.hash for item in items], rows[usable], before[starts], self._table)
+        return _Batch(split.hashes, rows[usable], before[starts], self._table)
 
     def _chunk(self, chunk: str) -> list[int]:
         rows = self._chunks[chunk] = [self._word(word) for word in words_of(chunk)]

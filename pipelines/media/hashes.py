@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from pipelines.concurrency import map_ahead
 from pipelines.media import BadInput
 from store.hashing import hash_file, hash_values
@@ -18,7 +20,7 @@ SETTLED_NS = 2 * 10**9
 
 
 def hash_files(root: Path, paths: Sequence[str], max_bytes: float = float("inf")) -> list[str | BadInput]:
-    """Each file's hash, or why it has none. `root` is the store that keeps the memory."""
+    """Each file's hash, or why it has none. `root` is the folder that keeps the memory."""
     stamps = [_stamp(path, max_bytes) for path in paths]
     hashes: dict[str, str | BadInput] = {}
     (root / ".cache").mkdir(parents=True, exist_ok=True)
@@ -47,18 +49,19 @@ def hash_files(root: Path, paths: Sequence[str], max_bytes: float = float("inf")
     return [hashes[path] for path in paths]
 
 
-def hash_folder(root: Path, folder: Path) -> str:
-    """One hash of the names and contents of a folder's files, but for hidden ones."""
-    names = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+def hash_path(path: Path) -> str | None:
+    """The hash of a file, or of a folder's names and files but for hidden ones; None if it is not there.
+
+    It is remembered in the user's cache, since many projects may share one large model or archive.
+    """
+    root = user_cache_path("reelfuse")
+    if not path.is_dir():
+        [found] = hash_files(root, [str(path.resolve())])
+        return found if isinstance(found, str) else None
+    names = sorted(one.relative_to(path) for one in path.rglob("*") if one.is_file())
     names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
-    hashes = hash_files(root, [str(folder / name) for name in names])
+    hashes = hash_files(root, [str(path / name) for name in names])
     return hash_values([name.as_posix() for name in names], [str(one) for one in hashes])
-
-
-def hash_path(root: Path, path: Path) -> str | None:
-    """The hash of a file or a folder, if it is there."""
-    [found] = [hash_folder(root, path)] if path.is_dir() else hash_files(root, [str(path)])
-    return found if isinstance(found, str) else None
 
 
 def _stamp(path: str, max_bytes: float) -> str | BadInput:

@@ -135,7 +135,9 @@ def _rows(path: Path, delimiter: str, header: int, width: int, quoting: int) -> 
 
 def _copy(rows: Iterator[list[object]], names: list[str], draft: Path) -> None:
     schema = pa.schema([*((name, pa.string()) for name in names), (ROW, pa.int64())])
-    with pq.ParquetWriter(draft, schema) as out:
+    with pq.ParquetWriter(
+        draft, schema, compression="none", use_dictionary=False, write_statistics=False
+    ) as out:
         while batch := list(islice(rows, BATCH)):
             out.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
 

@@ -22,9 +22,16 @@ def query(db: duckdb.DuckDBPyConnection, dataset: Path, columns: list[str], take
         fields = ", ".join(f"{literal(name)}: {value}" for name, value in zip(columns, values, strict=True))
         filled = " OR ".join(f"{identifier(name)}::VARCHAR NOT IN ('', '[]')" for name in columns)
         return f"SELECT id, to_json({{{fields}}})::VARCHAR AS cell FROM {parquet(dataset)} WHERE {filled}"
-    trimmed = [f"nullif(trim({value}::VARCHAR, {literal(BLANKS)}), '')" for value in values]
+    trimmed = [_trimmed(f"{value}::VARCHAR") for value in values]
     cell = f"concat_ws(' ', {', '.join(trimmed)})"
     return f"FROM (SELECT id, {cell} AS cell FROM {parquet(dataset)}) WHERE cell <> ''"
+
+
+def _trimmed(text: str) -> str:
+    """Null if blank. DuckDB trims these characters slowly, and few cells have any to trim."""
+    codes = tuple(map(ord, BLANKS))
+    padded = f"unicode({text}) IN {codes} OR unicode(right({text}, 1)) IN {codes}"
+    return f"nullif(CASE WHEN {padded} THEN trim({text}, {literal(BLANKS)}) ELSE {text} END, '')"
 
 
 def _refuse_joined_lists(db: duckdb.DuckDBPyConnection, dataset: Path, column: str) -> None:

@@ -129,7 +129,7 @@ class DatasetStep(Step):
         return {f"splits/{path.name}": self._hash(path)} if path.exists() else {}
 
     def _hash(self, path: Path) -> str:
-        return hash_path(self.project.root, path) or GONE
+        return hash_path(path) or GONE
 
 
 def _as_table(drawn: dict[str, str]) -> "pa.Table":

@@ -133,7 +133,7 @@ class EmbeddingStep(Step):
         return {path: local_path(self.project.folder, path) for path in self.settings.encoder.paths}
 
     def _path_hashes(self) -> dict[str, str]:
-        hashes = {label: hash_path(self.project.root, path) for label, path in self._paths.items()}
+        hashes = {label: hash_path(path) for label, path in self._paths.items()}
         return {label: found for label, found in hashes.items() if found}
 
     @property

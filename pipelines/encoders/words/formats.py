@@ -17,7 +17,7 @@ import numpy as np
 from pipelines.runtime.session import Array
 
 FASTTEXT_MAGIC = 793_712_314
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 1024
 MAX_WIDTH = 16_384
 MAX_LINE = 2**20
 
@@ -84,18 +84,18 @@ def _text(file: IO[bytes], width: int) -> Iterator[Block]:
 
 
 def _binary(file: IO[bytes], count: int, width: int) -> Iterator[Block]:
-    entry, held = re.compile(rb"\n?([^ ]*) (.{%d})" % (4 * width), re.DOTALL), b""
-    while count and (more := file.read(4 * width * BLOCK_ROWS)):
+    size, held = 4 * width, b""
+    while count and (more := file.read(size * BLOCK_ROWS)):
         held, end = held + more, 0
-        found: list[tuple[bytes, ...]] = []
-        while len(found) < count and (match := entry.match(held, end)):
-            found.append(match.groups())
-            end = match.end()
-        if not found:
+        words: list[str] = []
+        vectors = bytearray()
+        while len(words) < count and 0 < (start := held.find(b" ", end) + 1) <= len(held) - size:
+            words.append(_word(held[end : start - 1].lstrip(b"\n")))
+            vectors += held[start : (end := start + size)]
+        if not words:
             break
-        held, count = held[end:], count - len(found)
-        values = np.frombuffer(b"".join(vector for _, vector in found), "<f4")
-        yield [_word(word) for word, _ in found], values.reshape(-1, width)
+        held, count = held[end:], count - len(words)
+        yield words, np.frombuffer(vectors, "<f4").reshape(-1, width)
 
 
 def _fasttext(file: IO[bytes], new: bool) -> Contents:

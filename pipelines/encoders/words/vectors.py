@@ -42,8 +42,8 @@ class WordVectors:
         self._db.close()
 
     def row(self, word: str) -> int | None:
-        found = self._db.execute("SELECT row FROM words WHERE word = ?", (word,)).fetchone()
-        return found[0] if found else None
+        """Of a word that is listed twice, the first counts."""
+        return self._db.execute("SELECT min(rowid) - 1 FROM words WHERE word = ?", [word]).fetchone()[0]
 
     def vector(self, word: str, row: int | None) -> Array | None:
         """With subwords, the mean of a word's own row, if it has one, and those of its n-grams."""
@@ -67,17 +67,13 @@ def _convert(path: Path, folder: Path) -> None:
         closing(sqlite3.connect(vocabulary)) as db,
         formats.opened(path) as file,
     ):
-        db.executescript(
-            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -131072;"
-            "CREATE TABLE words (word TEXT PRIMARY KEY, row INTEGER) WITHOUT ROWID"
-        )
+        db.executescript("PRAGMA journal_mode = OFF; CREATE TABLE words (word TEXT)")
         count = width = 0
         try:
             contents = formats.read(file, path)
             for words, vectors in contents.blocks:
-                # Of a word that is listed twice, the first counts.
-                db.executemany(
-                    "INSERT OR IGNORE INTO words VALUES (?, ?)", zip(words, range(count, 2**62), strict=False)
+                db.execute(
+                    "INSERT INTO words SELECT value FROM json_each(?) ORDER BY key", [json.dumps(words)]
                 )
                 out.write(np.ascontiguousarray(vectors, np.float32).data)
                 count, width = count + len(words), vectors.shape[1]
@@ -85,6 +81,6 @@ def _convert(path: Path, folder: Path) -> None:
                 raise ValueError("it has no words")
         except (ValueError, EOFError, pickle.UnpicklingError, zlib.error) as error:
             raise ReelfuseError(f"Could not read {path.name} as word vectors: {str(error)[:200]}.") from None
-        db.commit()
+        db.executescript("CREATE INDEX by_word ON words (word)")
     with replacing(folder / RECORD) as draft:
         draft.write_text(json.dumps({"width": width, "subwords": contents.subwords}))

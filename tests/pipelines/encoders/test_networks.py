@@ -48,7 +48,7 @@ def encoded(folder, encoder, model, extra=""):
 
 
 def hub_folder(name):
-    return weights.resolve(name, None, Path("/nowhere"), None, {}).folder()
+    return weights.resolve(name, None, Path("/nowhere"), {}).folder()
 
 
 def assert_faithful(ours, theirs):

@@ -135,7 +135,7 @@ def test_splitting_in_arrow_finds_the_words_of_each_text(texts):
         def vector(self, word, row):
             return None if row is None else [len(word) + 100 * word.count("a")]
 
-    batch = word2vec._Lexicon(Vectors(), str).look_up([Item("", text) for text in texts])
+    batch = word2vec._Lexicon(Vectors(), str).look_up(word2vec._split([Item("", text) for text in texts]))
     found = [batch.table[rows, 0].tolist() for rows in np.split(batch.rows, batch.starts[1:-1])]
     known = [[word for word in words_of(text) if "c" not in word] for text in texts]
     assert found == [[Vectors().vector(word, 0)[0] for word in words] for words in known]
