@@ -83,12 +83,16 @@ with data_bench(__doc__) as (data, scratch):
     theirs = timed(sys.executable, PEERS / "flows.py", "flow.npz", *paths, cwd=scratch)
     row("flow", "OpenCV", theirs)
     run, made = ours(scratch, "flow", "flow", paths)
-    print(
-        f"{len(np.load(scratch / 'flow.npz')['fields'])} fields against",
-        sum(map(len, made.matrix(made.manifest.embeddings["v"].raw))),
-        file=sys.stderr,
+    fields = np.concatenate(made.matrix(made.manifest.embeddings["v"].raw))
+    expected = np.load(scratch / "flow.npz")["fields"]
+    apart = 256 * np.median(np.abs(fields - expected))
+    row(
+        "flow",
+        "reelfuse",
+        run,
+        theirs.seconds / run.seconds,
+        f"fields {apart:.3f} pixels apart, at the median",
     )
-    row("flow", "reelfuse", run, theirs.seconds / run.seconds)
 
     for minutes in (5, 60):
         paths = copies(CLIPS[1:2], 1, 60 * minutes)

@@ -30,6 +30,12 @@ def test_the_sql_examples_give_rows(built_demo):
 def test_the_project_file_examples_are_valid(folder):
     folder.write(
         "reelfuse.toml",
-        "\n".join([*examples("project-file.md", "toml"), '[datasets.ratings]\npath = "r.csv"']),
+        "\n".join(
+            [
+                *examples("project-file.md", "toml"),
+                *examples("encoders.md", "toml"),
+                '[datasets.ratings]\npath = "r.csv"',
+            ]
+        ),
     )
     assert {"movies", "recent", "genres"} <= set(project.load(folder.path).names)

@@ -32,12 +32,14 @@ class Tabular(Fitted):
         return "values"
 
     def fit(self, train: Rows) -> State:
-        columns: dict[str, None] = {}
+        columns: dict[str, bool] = {}  # Whether some train row lacks each.
         amounts: dict[str, list[float]] = defaultdict(list)
         classes: dict[str, Counter[str]] = defaultdict(Counter)
         for row in map(json.loads, train()):
-            columns |= dict.fromkeys(row)
-            for column, name, value in self._facts(row):
+            facts = list(self._facts(row))
+            filled = {column for column, _, _ in facts}
+            columns = {column: columns.get(column) or column not in filled for column in row}
+            for column, name, value in facts:
                 if isinstance(value, str):
                     classes[column][value] += 1
                 else:
@@ -50,7 +52,7 @@ class Tabular(Fitted):
         for column, counts in classes.items():
             features += [f"{column} = {one}" for one in [*self._common(column, counts), OTHER]]
         return {
-            "features": features + [f"{column} {MISSING}" for column in columns],
+            "features": features + [f"{column} {MISSING}" for column, lacking in columns.items() if lacking],
             "means": np.array([np.mean(values) for values in amounts.values()]),
             "scales": np.array([np.std(values) if np.ptp(values) else 1 for values in amounts.values()]),
         }
@@ -68,7 +70,7 @@ class Tabular(Fitted):
                     vector[places[name]] = (value - state["means"][places[name]]) / state["scales"][
                         places[name]
                     ]
-            vector[[places[f"{column} {MISSING}"] for column in missing]] = 1
+            vector[[places[flag] for column in missing if (flag := f"{column} {MISSING}") in places]] = 1
             yield key, vector
 
     def _facts(self, row: dict[str, Any]) -> Iterator[tuple[str, str, str | float]]:

@@ -83,7 +83,7 @@ def test_tabular_scales_and_names_by_the_train_rows(folder):
     assert ours["day (cosine of the season)"][1] < 0 < ours["day (cosine of the season)"][0]
     assert ours["country = us"] == ours["zip = 10"] == ours["tags = a"] == [1, 1, 0, 0]
     assert ours["country = (other)"] == [0, 0, 1, 1]
-    assert ours["day (missing)"] == ours["tags (missing)"] == ours["colour (missing)"] == [0, 0, 0, 1]
+    assert ours["day"][3] == ours["colour"][3] == ours["tags = a"][3] == 0
 
 
 @pytest.mark.parametrize(
