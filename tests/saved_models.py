@@ -1,12 +1,17 @@
 """Small SavedModels that follow TensorFlow Hub's conventions."""
 
+import shutil
+import tempfile
+
 import tensorflow as tf
 
 
 def save(path, function, *shape, dtype=tf.float32):
     module = tf.Module()
     module.__call__ = tf.function(function, input_signature=[tf.TensorSpec(shape, dtype)])
-    tf.saved_model.save(module, str(path))
+    with tempfile.TemporaryDirectory() as plain:
+        tf.saved_model.save(module, plain)
+        shutil.copytree(plain, path)
     return module.__call__
 
 

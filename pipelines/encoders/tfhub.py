@@ -1,12 +1,16 @@
 """Encoder `tfhub`: a TensorFlow Hub handle or a SavedModel folder."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from tarfile import TarError
 from typing import Any, Literal
 
 import numpy as np
+from filelock import FileLock
 from platformdirs import user_cache_path
 from pydantic import Field
 
@@ -19,7 +23,9 @@ from pipelines.media import files
 from pipelines.runtime import pieces
 from pipelines.runtime.pieces import Piece
 from pipelines.runtime.session import Array, Item, Session
+from pipelines.web.errors import public
 from store import ReelfuseError
+from store.hashing import hash_values
 
 BATCH = 32
 PATCHES = 64
@@ -53,7 +59,10 @@ class TensorFlowHub(Encoder):
 
         tf = _tensorflow()
         try:
-            loaded = tf.saved_model.load(str(self._folder(context)))
+            # TensorFlow takes a path for a pattern, and finds nothing under one with `[` in it.
+            with tempfile.TemporaryDirectory() as scratch:
+                (link := Path(scratch, "model")).symlink_to(self._folder(context))
+                loaded = tf.saved_model.load(str(link))
         except (OSError, RuntimeError, tf.errors.OpError) as error:
             raise ReelfuseError(f"Could not load '{self.model}' as a SavedModel: {error}") from None
         cuts: dict[str, pieces.Cut] = {
@@ -97,14 +106,29 @@ class TensorFlowHub(Encoder):
         if not self.model.startswith(("https://", "http://")):
             raise ReelfuseError(f"The model '{self.model}' is neither a folder nor a handle's URL.")
         _tensorflow()
-        with needing("tfhub"):
-            import tensorflow_hub
-        # Its own default is a temporary folder that all users share.
-        os.environ.setdefault("TFHUB_CACHE_DIR", str(user_cache_path("reelfuse") / "tfhub"))
-        try:
-            return Path(tensorflow_hub.resolve(self.model))
-        except (OSError, ValueError) as error:
-            raise ReelfuseError(f"Could not get '{self.model}': {error}. Or name a folder with it.") from None
+        return _download(self.model)
+
+
+def _download(handle: str) -> Path:
+    """By the Hub's hosting protocol. Its own client no longer imports beside today's setuptools."""
+    from pipelines.web import transfers
+
+    cache = user_cache_path("reelfuse")
+    folder = cache / "tfhub" / hash_values(handle)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            url = f"{handle}{'&' if '?' in handle else '?'}tf-hub-format=compressed"
+            packed = transfers.fetch(cache, url, setting="model")
+            try:
+                shutil.unpack_archive(packed, folder.with_suffix(".draft"), "gztar", filter="data")
+            except (shutil.ReadError, TarError, EOFError):
+                raise ReelfuseError(
+                    f"{public(handle)} is not a model's handle: it gave no archive."
+                ) from None
+            finally:
+                packed.unlink()
+            folder.with_suffix(".draft").rename(folder)
+    return folder
 
 
 def _tensorflow() -> Any:
