@@ -1,49 +1,94 @@
 """The contract of a fusion model: `fit`, `predict`, `predict_proba` and `save`."""
 
-import json
-from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import PrivateAttr
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
-from fusion.examples import Arrays, as_matrices, stored_matrices, stored_splits
-from fusion.settings import Settings
-from fusion.tasks import Matrix, Targets, Task
+from fusion import folds, saving, stored, thresholds
+from fusion.inputs import Arrays, Inputs, Rows, as_inputs
+from fusion.saving import State
+from fusion.spaces import Range
+from fusion.tasks import Kind, Matrix, Targets, Task
 from store import ReelfuseError, Store
-from store.atomic import replacing
 
-if TYPE_CHECKING:
-    from torch import nn
-
-    from fusion.layers.network import Network
-
-CONFIG, WEIGHTS = "model.json", "model.safetensors"
-HELD_OUT = 0.1
 MIN_ROWS = 4
+
+Thresholds = Literal["fixed", "tuned"]
+Watch = Callable[[list[float]], None]
+"""Called with the dev scores so far, after each epoch. It may raise to stop the training."""
+
+
+class Predictor(ABC):
+    """What a model has learnt."""
+
+    history: Sequence[float] = ()
+    """The dev score after each epoch, if it learns in epochs."""
+    left_out: Matrix | None = None
+    """Each train row's outputs had it been left out of training, if those come for free."""
+
+    @abstractmethod
+    def outputs(self, x: Inputs) -> Matrix:
+        """Probabilities, or standardized amounts, as [rows, labels]."""
+
+    def shares(self, x: Inputs) -> Matrix | None:
+        """How far each row's outputs lean on each input, as [rows, inputs], if gates or attention say so."""
+        return None
+
+    @abstractmethod
+    def state(self) -> State: ...
 
 
 @dataclass(frozen=True)
 class Fitted:
     task: Task
     widths: dict[str, int]
-    network: "Network"
-    history: list[float]
-    """The dev score after each epoch."""
+    predictor: Predictor
+    centre: float
+    spread: float
+    """Of a regression's train targets. Every model learns them standardized."""
+    cuts: Matrix
+    """The thresholds that were tuned on dev."""
+
+    def outputs(self, x: Inputs) -> Matrix:
+        return self.predictor.outputs(x) * self.spread + self.centre
 
 
-class Estimator(Settings):
-    """A model is its settings and the unit that fuses its inputs. The rest is shared."""
+class Estimator(BaseModel):
+    """A model's fields are its options."""
+
+    model_config = ConfigDict(extra="forbid")
 
     name: ClassVar[str]
+    calibrated: ClassVar[bool] = False
+    """Whether it calibrates its probabilities, on train rows that were held out."""
+    exact: ClassVar[bool] = False
+    """Whether it has one solution, so that a mean over folds is no better than one fit to all the rows."""
+
+    seed: int = Field(0, ge=0, lt=2**31)
+    task: Kind | None = None
+    thresholds: Thresholds = "fixed"
+    """Which ones `predict` uses. An experiment scores both."""
     _fitted: Fitted | None = PrivateAttr(None)
 
     @abstractmethod
-    def unit(self, widths: list[int]) -> "nn.Module":
-        """A module from (inputs, which are present) to a vector, whose size is its `width`."""
+    def learn(self, task: Task, train: Rows, dev: Rows, watch: Watch | None = None) -> Predictor: ...
+
+    @abstractmethod
+    def rebuild(self, task: Task, widths: list[int], state: State) -> Predictor:
+        """From a predictor's `state`."""
+
+    def space(self, paper: bool) -> dict[str, Range]:
+        """The options that a search varies: by our ranges, or by those of the GMU paper."""
+        return {}
+
+    def changed(self, **options: Any) -> Self:
+        """An untrained model with these options changed."""
+        return type(self)(**self.model_dump(exclude_unset=True) | options)
 
     @property
     def fitted(self) -> Fitted:
@@ -68,108 +113,96 @@ class Estimator(Settings):
 
         Training stops early on `dev`, or the store's dev rows, or else on a tenth of the train rows.
         """
-        from fusion import training
-
         if isinstance(x, Store):
             if not inputs or not isinstance(y, str):
                 raise ReelfuseError(
                     "To train on a store, call fit(store, 'target', inputs=['embedding', …])."
                 )
-            splits = {name: (rows.x, rows.y) for name, rows in stored_splits(x, inputs, y).items()}
-            return self.fit(*splits["train"], dev=splits.get("dev"))
+            examples = stored.Examples.load(x, list(inputs), y, self.task)
+            return self.fit_rows(examples.task, examples.rows("train"), examples.rows("dev"))
 
-        matrices = as_matrices(x)
-        if len(y) < MIN_ROWS:
-            raise ReelfuseError(f"Training needs at least {MIN_ROWS} rows, and there are {len(y)}.")
-        task = Task.infer(y, self.task)
-        widths = {name: matrix.shape[1] for name, matrix in matrices.items()}
-        rows = _paired(_ordered(matrices, widths), task.encode(y))
-        if dev is None:
-            order = np.random.default_rng(self.seed).permutation(len(y))
-            held, kept = np.split(order, [max(1, round(HELD_OUT * len(y)))])
-            dev_rows, rows = (([x_i[part] for x_i in rows[0]], rows[1][part]) for part in (held, kept))
-        else:
-            dev_rows = _paired(_ordered(as_matrices(dev[0]), widths), task.encode(dev[1]))
-        for name, matrix in zip(widths, rows[0], strict=True):
-            if np.isnan(matrix[:, 0]).all():
-                raise ReelfuseError(f"Input '{name}' is missing from every train row.")
-
-        with training.seeded(self.seed):
-            network = self._network(task, widths)
-            title = f"{self.name} on {'+'.join(widths)}"
-            self._fitted = Fitted(
-                task, widths, network, training.train(network, task, rows, dev_rows, self, title)
+        task, given = Task.infer(y, self.task), as_inputs(x)
+        train = _paired(_ordered(given, given.widths), task.encode(y))
+        if dev is not None:
+            return self.fit_rows(
+                task, train, _paired(_ordered(as_inputs(dev[0]), given.widths), task.encode(dev[1]))
             )
+        held = folds.held_out(task, train, self.seed)
+        return self.fit_rows(task, train.take(~held), train.take(held))
+
+    def fit_rows(self, task: Task, train: Rows, dev: Rows) -> Self:
+        if len(train) < MIN_ROWS:
+            raise ReelfuseError(f"Training needs at least {MIN_ROWS} train rows, and there are {len(train)}.")
+        for name in np.array(list(train.x.sources))[~train.x.present.any(0)]:
+            raise ReelfuseError(f"Input '{name}' is missing from every train row.")
+        train, dev, centre, spread = standardized(task, train, dev)
+        predictor = self.learn(task, train, dev)
+        cuts = thresholds.tune(task, predictor.outputs(dev.x), dev.y, self.calibrated)
+        self._fitted = Fitted(task, train.x.widths, predictor, centre, spread, cuts)
         return self
 
     def predict_proba(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> Matrix:
         """[rows, labels], for arrays or for these `ids` of a store. A regression gives its one amount."""
-        from fusion import training
-
-        fitted = self.fitted
-        if not isinstance(x, Store):
-            return training.predict(fitted.network, fitted.task, _ordered(as_matrices(x), fitted.widths))
-        if ids is None:
-            raise ReelfuseError("To predict from a store, say for which ids: predict(store, ids=[…]).")
-        matrices = stored_matrices(x, list(fitted.widths), ids)
-        unknown = np.flatnonzero(np.all([np.isnan(matrix[:, 0]) for matrix in matrices.values()], 0))
-        if len(unknown):
-            raise ReelfuseError(f"Id '{ids[unknown[0]]}' has no vector in {' or '.join(matrices)}.")
-        return self.predict_proba(matrices)
+        return self.fitted.outputs(self._inputs(x, ids))
 
     def predict(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> Any:
         """Predictions in the form of the targets: lists of labels, a 0/1 matrix, classes or amounts."""
-        task = self.fitted.task
-        return task.decode(task.decide(self.predict_proba(x, ids)))
+        task, cuts = self.fitted.task, self.fitted.cuts if self.thresholds == "tuned" else None
+        return task.decode(task.decide(self.predict_proba(x, ids), cuts))
+
+    def shares(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> Matrix | None:
+        """How far each row leans on each input, as [rows, inputs]; None for a model that has no gates."""
+        return self.fitted.predictor.shares(self._inputs(x, ids))
 
     def save(self, folder: str | Path) -> None:
         """Write JSON and safetensors, which `fusion.load` reads without running any code."""
-        from safetensors.torch import save_file
-
         fitted = self.fitted
-        config = {
-            "model": self.name,
-            "settings": self.model_dump(),
-            "task": asdict(fitted.task),
-            "widths": fitted.widths,
-            "history": fitted.history,
-        }
-        with replacing(Path(folder, CONFIG)) as text, replacing(Path(folder, WEIGHTS)) as weights:
-            text.write_text(json.dumps(config, indent=1), encoding="utf-8")
-            save_file(fitted.network.state_dict(), weights)
+        learnt = vars(fitted) | {"task": asdict(fitted.task), "predictor": fitted.predictor.state()}
+        described = {"model": self.name, "settings": self.model_dump(), "history": fitted.predictor.history}
+        saving.write(Path(folder), described | {"fitted": learnt})
 
-    @classmethod
-    def restore(cls, config: dict[str, Any], weights: Path) -> Self:
-        from safetensors.torch import load_file
+    def restore(self, learnt: State) -> Self:
+        task = Task(**learnt["task"])
+        predictor = self.rebuild(task, list(learnt["widths"].values()), learnt["predictor"])
+        self._fitted = Fitted(
+            task, learnt["widths"], predictor, learnt["centre"], learnt["spread"], learnt["cuts"]
+        )
+        return self
 
-        model, task = cls(**config["settings"]), Task(**config["task"])
-        network = model._network(task, config["widths"])
-        network.load_state_dict(load_file(weights))
-        model._fitted = Fitted(task, config["widths"], network, config["history"])
-        return model
-
-    def _network(self, task: Task, widths: dict[str, int]) -> "Network":
-        from fusion.layers.heads import head
-        from fusion.layers.network import Network
-
-        sizes, outputs = list(widths.values()), len(task.labels)
-        unit = self.unit(sizes)
-        layers = self.layers if self.head == "maxout" else 0
-        classifier = head(unit.width, outputs, layers=layers, hidden=self.hidden, dropout=self.dropout)  # type: ignore[arg-type]
-        return Network(sizes, unit, classifier, outputs)
+    def _inputs(self, x: Arrays | Store, ids: Sequence[str] | None) -> Inputs:
+        if not isinstance(x, Store):
+            return _ordered(as_inputs(x), self.fitted.widths)
+        if ids is None:
+            raise ReelfuseError("To predict from a store, say for which ids: predict(store, ids=[…]).")
+        found = stored.inputs(x, {name: x.manifest.embedding(name) for name in self.fitted.widths}, ids)
+        for row in np.flatnonzero(~found.present.any(1)):
+            raise ReelfuseError(f"Id '{ids[int(row)]}' has no vector in {' or '.join(found.sources)}.")
+        return _ordered(found, self.fitted.widths)
 
 
-def _ordered(matrices: dict[str, Matrix], widths: dict[str, int]) -> list[Matrix]:
-    """The matrices in the model's order. Named ones are matched by name, and numbered ones by position."""
-    given = {name: matrix.shape[1] for name, matrix in matrices.items()}
-    if given == widths:
-        return [matrices[name] for name in widths]
-    if given == {str(position): width for position, width in enumerate(widths.values())}:
-        return list(matrices.values())
-    raise ReelfuseError(f"The model takes inputs of these widths: {widths}. It was given {given}.")
+def standardized(task: Task, train: Rows, dev: Rows) -> tuple[Rows, Rows, float, float]:
+    """The rows as `learn` takes them, with the centre and the spread that were taken out of any amounts."""
+    if task.kind != "regression":
+        return train, dev, 0, 1
+    centre, spread = float(train.y.mean()), float(train.y.std()) or 1
+    return (
+        replace(train, y=(train.y - centre) / spread),
+        replace(dev, y=(dev.y - centre) / spread),
+        centre,
+        spread,
+    )
 
 
-def _paired(x: list[Matrix], y: Matrix) -> tuple[list[Matrix], Matrix]:
-    if len(x[0]) != len(y):
-        raise ReelfuseError(f"The inputs have {len(x[0]):,} rows, and the target has {len(y):,}.")
-    return x, y
+def _ordered(x: Inputs, widths: dict[str, int]) -> Inputs:
+    """The inputs in the model's order. Named ones are matched by name, and numbered ones by position."""
+    if x.widths == widths:
+        return x.only(list(widths))
+    if x.widths == {str(position): width for position, width in enumerate(widths.values())}:
+        return replace(x, sources=dict(zip(widths, x.sources.values(), strict=True)))
+    raise ReelfuseError(f"The model takes inputs of these widths: {widths}. It was given {x.widths}.")
+
+
+def _paired(x: Inputs, y: Matrix) -> Rows:
+    if len(x) != len(y):
+        raise ReelfuseError(f"The inputs have {len(x):,} rows, and the target has {len(y):,}.")
+    return Rows(x, y, np.arange(len(y)))

@@ -16,6 +16,11 @@ Targets = Sequence[Any] | Matrix
 
 MAX_LABELS = 2_000
 THRESHOLD = 0.5
+CERTAINTY = 1e-7
+
+
+class Diverged(ReelfuseError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -66,12 +71,47 @@ class Task:
             ] = 1
         return matrix
 
-    def decide(self, scores: Matrix) -> Matrix:
-        """Scores to predictions, both as [rows, labels]."""
+    @property
+    def has_thresholds(self) -> bool:
+        return self.kind in ("multilabel", "binary")
+
+    def link(self, logits: Matrix) -> Matrix:
+        """To probabilities. Amounts stay as they are."""
+        from scipy.special import expit, softmax
+
+        if self.kind == "regression":
+            return logits
+        return expit(logits) if self.kind == "multilabel" else softmax(logits, -1)
+
+    def logits(self, outputs: Matrix) -> Matrix:
+        if self.kind == "regression":
+            return outputs
+        kept = np.clip(outputs, CERTAINTY, 1 - CERTAINTY)
+        return np.log(kept / (1 - kept) if self.kind == "multilabel" else kept)
+
+    def label_weights(self, y: Matrix, balance: float) -> Matrix:
+        """What each label's positives weigh in the loss, so that rare labels count."""
+        positives = np.maximum(y.sum(0), 1)
+        others = np.maximum(len(y) - positives, 1) if self.kind == "multilabel" else positives.mean()
+        return (others / positives) ** balance
+
+    def loss(self, logits: Matrix, y: Matrix, label_weights: Matrix | float = 1) -> tuple[float, Matrix]:
+        """The summed cross-entropy, or half the squared error, and its slope in each logit."""
+        if self.kind == "regression":
+            return float(np.square(logits - y).sum() / 2), logits - y
+        outputs, weighted = self.link(logits), y * label_weights
+        weights = weighted + 1 - y if self.kind == "multilabel" else weighted.sum(1, keepdims=True)
+        right = np.where(y, outputs, 1 - outputs if self.kind == "multilabel" else 1)
+        return float(-(weights * np.log(np.maximum(right, 1e-300))).sum()), weights * (outputs - y)
+
+    def decide(self, scores: Matrix, cuts: Matrix | None = None) -> Matrix:
+        """Scores to predictions, both as [rows, labels]. Without tuned `cuts`, the threshold is 0.5."""
         if self.kind == "regression":
             return scores
         if self.kind == "multilabel":
-            return (scores >= THRESHOLD).astype(np.float64)
+            return (scores >= (THRESHOLD if cuts is None else cuts)).astype(np.float64)
+        if self.kind == "binary" and cuts is not None:
+            return np.stack([scores[:, 1] < cuts[1], scores[:, 1] >= cuts[1]], 1).astype(np.float64)
         return (np.arange(scores.shape[1]) == scores.argmax(1, keepdims=True)).astype(np.float64)
 
     def decode(self, predicted: Matrix) -> Any:

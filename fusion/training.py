@@ -4,6 +4,8 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -11,18 +13,24 @@ from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from tqdm import tqdm
 
-from fusion.layers.network import Network
+from fusion.estimator import Watch
+from fusion.feeding import Batch, Feed
+from fusion.inputs import Rows
 from fusion.metrics import dev_score
-from fusion.settings import Settings
-from fusion.tasks import Matrix, Task
-from store import ReelfuseError
+from fusion.scaling import Scaling
+from fusion.tasks import Diverged, Matrix, Task
 
-Rows = tuple[list[Matrix], Matrix]
+if TYPE_CHECKING:
+    from fusion.models.neural import Neural
 
 # A small table still gets this many updates between two looks at the dev rows.
 MIN_STEPS_PER_EPOCH = 16
 AVERAGED_EPOCHS = 3
-PREDICTION_ROWS = 4096
+# Max-norm and the average each pass over every weight, which after every step would take as long as the step.
+STEPS_PER_UPKEEP = 4
+# A smaller network gains less from bfloat16 than the conversions cost.
+LEAST_WEIGHTS_FOR_BFLOAT16 = 200_000
+NOISE_VALUES = 2**20
 
 
 @contextmanager
@@ -33,80 +41,115 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def train(network: Network, task: Task, rows: Rows, dev: Rows, settings: Settings, title: str) -> list[float]:
+def train(
+    network: nn.Module,
+    task: Task,
+    scaling: Scaling,
+    rows: Rows,
+    dev: Rows,
+    settings: "Neural",
+    watch: Watch | None,
+) -> list[float]:
     """Leave `network` with its best weights on the dev rows, and return each epoch's dev score."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    raw, y = [torch.tensor(x, device=device) for x in rows[0]], torch.tensor(rows[1]).float().to(device)
-    network.to(device)
-    for scaler, matrix in zip(network.scalers, raw, strict=True):
-        scaler.fit(matrix)  # type: ignore[operator]
-    if task.kind == "regression":
-        network.target_scaler.fit(y)
-        y = network.target_scaler(y)
-    x, present = network.prepare(raw)
-    del raw
+    dtype = _number_format(network, device)
+    mixed = partial(torch.autocast, device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+    feed, dev_feed = (Feed(some.x, scaling, device, dtype) for some in (rows, dev))
+    y = torch.tensor(rows.y, dtype=torch.float32, device=device)
+    loss = _loss(task, torch.tensor(task.label_weights(rows.y, settings.balance)).to(y))
 
-    loss = _loss(task, y, settings.balance)
+    weights = [layer.weight for layer in network.to(device).modules() if isinstance(layer, nn.Linear)]
+    for weight in weights if settings.init else []:
+        nn.init.uniform_(weight, -settings.init, settings.init)
     optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
-    weights = [layer.weight for layer in network.modules() if isinstance(layer, nn.Linear)]
     batches = max(1, len(y) // settings.batch_size)
     passes = math.ceil(MIN_STEPS_PER_EPOCH / batches)
-    decay = 1 - 1 / (AVERAGED_EPOCHS * batches * passes)
+    decay = (1 - STEPS_PER_UPKEEP / (AVERAGED_EPOCHS * batches * passes)) * settings.averaging
     averaged = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
+    damaged = _Damage(settings, math.ceil(len(y) / batches) * max(rows.x.widths.values()), device, dtype)
 
     history: list[float] = []
-    best = copy.deepcopy(network.state_dict())
+    title = f"{settings.name} on {'+'.join(rows.x.sources)}"
     for epoch in tqdm(range(settings.epochs), title, unit=" epochs", leave=False, disable=None):
         network.train()
-        for _ in range(passes):
-            for batch in torch.randperm(len(y), device=device).tensor_split(batches):
-                inputs = [_dropout(x_i[batch], settings.input_dropout) for x_i in x]
-                optimizer.zero_grad()
-                loss(network(inputs, present[batch]), y[batch]).backward()
-                optimizer.step()
+        steps = [
+            some
+            for _ in range(passes)
+            for some in torch.randperm(len(y), device=device).tensor_split(batches)
+        ]
+        for left, batch in zip(range(len(steps) - 1, -1, -1), steps, strict=True):
+            optimizer.zero_grad()
+            with mixed():
+                logits = network(*damaged(feed[batch]))
+            loss(logits.float(), y[batch]).backward()
+            optimizer.step()
+            if left % STEPS_PER_UPKEEP == 0:
                 _limit_norms(weights, settings.max_norm)
                 averaged.update_parameters(network)
 
-        outputs = predict(averaged.module, task, dev[0])  # type: ignore[arg-type]
+        with mixed():
+            outputs = task.link(run(averaged.module.eval(), dev_feed))
         if not math.isfinite(outputs.sum()):
-            raise ReelfuseError(f"Training {title} diverged in epoch {epoch + 1}. Lower its learning_rate.")
-        history.append(dev_score(task, dev[1], outputs))
+            raise Diverged(f"Training {title} diverged in epoch {epoch + 1}. Lower its learning_rate.")
+        history.append(dev_score(task, dev.y, outputs))
         if history[-1] == max(history):
             best = copy.deepcopy(averaged.module.state_dict())
+        if watch:
+            watch(history)
         if epoch - history.index(max(history)) >= settings.patience:
             break
     network.load_state_dict(best)
-    network.cpu()
+    network.cpu().eval()
     return history
 
 
 @torch.no_grad()
-def predict(network: Network, task: Task, x: list[Matrix]) -> Matrix:
-    """Probabilities, or amounts, as [rows, labels]."""
-    network.eval()
-    target = network.target_scaler
-    chunks = []
-    for start in range(0, max(1, len(x[0])), PREDICTION_ROWS):
-        raw = [torch.tensor(x_i[start : start + PREDICTION_ROWS], device=target.mean.device) for x_i in x]
-        chunks.append(network(*network.prepare(raw)))
-    outputs = torch.cat(chunks).double()
-    if task.kind == "regression":
-        return (outputs * target.scale + target.mean).cpu().numpy()
-    return (outputs.sigmoid() if task.kind == "multilabel" else outputs.softmax(1)).cpu().numpy()
+def run(function: Callable[..., Tensor], feed: Feed) -> Matrix:
+    return torch.cat([function(*batch).double().cpu() for batch in feed]).numpy()
 
 
-def _loss(task: Task, y: Tensor, balance: float) -> Callable[[Tensor, Tensor], Tensor]:
+def _number_format(network: nn.Module, device: torch.device) -> torch.dtype:
+    """For the matrix products in training. Weights, and all predictions afterwards, are float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
+    large = sum(one.numel() for one in network.parameters()) >= LEAST_WEIGHTS_FOR_BFLOAT16
+    return torch.bfloat16 if native and large else torch.float32
+
+
+def _loss(task: Task, weights: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
     if task.kind == "regression":
         return functional.mse_loss
-    positives = y.sum(0).clamp(min=1)
-    if task.kind == "multilabel":
-        return nn.BCEWithLogitsLoss(pos_weight=((len(y) - positives).clamp(min=1) / positives) ** balance)
-    return nn.CrossEntropyLoss(weight=(positives.mean() / positives) ** balance)
+    return (
+        nn.BCEWithLogitsLoss(pos_weight=weights)
+        if task.kind == "multilabel"
+        else nn.CrossEntropyLoss(weights)
+    )
 
 
-def _dropout(x: Tensor, rate: float) -> Tensor:
-    """Several times faster on a CPU than torch's own, whose Bernoulli draw is slow."""
-    return x * (torch.rand_like(x) >= rate) / (1 - rate)
+class _Damage:
+    """Drops some of a batch's values, and some of its rows' whole inputs."""
+
+    def __init__(self, settings: "Neural", largest: int, device: torch.device, dtype: torch.dtype) -> None:
+        self._values, self._inputs = settings.input_dropout, settings.modality_dropout
+        # Drawing a mask anew takes a CPU longer than the step, so each is a random stretch of one long mask.
+        kept = torch.rand(largest + NOISE_VALUES if self._values else 0, device=device) >= self._values
+        self._mask = (kept / (1 - self._values)).to(dtype)
+
+    def __call__(self, batch: Batch) -> Batch:
+        x, present = batch
+        if self._values:
+            starts = torch.randint(NOISE_VALUES, [len(x)]).tolist()
+            x = [
+                x_i * self._mask[at : at + x_i.numel()].view_as(x_i)
+                for x_i, at in zip(x, starts, strict=True)
+            ]
+        if self._inputs:
+            kept = present & (torch.rand(present.shape, device=present.device) >= self._inputs)
+            present = torch.where(kept.any(1, keepdim=True), kept, present)
+            x = [x_i * present[:, i, None] for i, x_i in enumerate(x)]
+        return x, present
 
 
 @torch.no_grad()

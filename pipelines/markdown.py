@@ -13,6 +13,11 @@ def plain(text: str) -> str:
     return re.sub(r"[\\`*{}\[\]()<>#|!&~:@$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
+def unescaped(markdown: str) -> str:
+    """What `plain` was given, for a terminal."""
+    return re.sub(r"\\(.)", r"\1", markdown)
+
+
 def markdown_table(rows: Sequence[Mapping[str, object]], cell: int = MAX_CELL) -> str:
     if not rows:
         return ""

@@ -23,13 +23,15 @@ def collect(writer: Writer, names: Collection[str]) -> int:
     before = sum(_stored_sizes(writer).values())
     manifest.shelved = Assets()
     manifest.started = {name: keys for name, keys in manifest.started.items() if name in names}
-    fits = {key for experiment in manifest.experiments.values() for key in experiment.fits}
-    manifest.fits = {key: fit for key, fit in manifest.fits.items() if key in fits}
+    begun = {key for keys in manifest.started.values() for key in keys}
+    kept = begun | {key for one in manifest.experiments.values() for key in one.fits + one.searches}
+    manifest.fits = {key: fit for key, fit in manifest.fits.items() if key in kept}
+    manifest.searches = {key: trials for key, trials in manifest.searches.items() if key in kept}
     every_index = [index for entry in manifest.embeddings.values() for index in entry.indexes]
     sets, manifest.vectors = manifest.vectors, {}
     for key, vectors in sets.items():
         indexes = [writer.root / index.file for index in every_index if index.fingerprint == key]
-        if any(key in keys for keys in manifest.started.values()):
+        if key in begun:
             manifest.vectors[key] = vectors
         elif indexes:
             used = pa.concat_tables(pq.ParquetFile(index).read(["hash"]) for index in indexes)["hash"]

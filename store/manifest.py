@@ -15,9 +15,8 @@ FORMAT = 1
 FILE = "manifest.json"
 
 # Relative to the store and named after its content, so a manifest cannot point outside its folder.
-STORED_FILE = (
-    r"^(datasets|datasheets|embeddings|vectors|states|fits)/\w+/[0-9a-f]{32}\.(parquet|json|md|safetensors)$"
-)
+_FOLDERS = "datasets|datasheets|embeddings|experiments|vectors|states|fits"
+STORED_FILE = rf"^({_FOLDERS})/\w+/[0-9a-f]{{32}}\.(parquet|json|md|safetensors)$"
 StoredFile = Annotated[str, StringConstraints(pattern=STORED_FILE)]
 
 
@@ -97,12 +96,22 @@ class Embedding(Asset, Index):
         return [index.fingerprint for index in self.indexes]
 
 
-class Experiment(Asset):
+class Experiment(_InOneFile):
+    """Its file is the comparison of its models."""
+
     fits: list[str]
+    searches: list[str] = []
 
     @property
     def keys(self) -> list[str]:
         return self.fits
+
+
+class Trial(BaseModel):
+    options: dict[str, int | float]
+    history: list[float] = []
+    score: float | None = None
+    """None if it was stopped early."""
 
 
 class Form(BaseModel):
@@ -136,14 +145,17 @@ class Fit(BaseModel):
     model: str
     inputs: list[str]
     seed: int
+    fold: int | None
+    seconds: float
     config: StoredFile
     weights: StoredFile
     metrics: StoredFile
     predictions: StoredFile
+    shares: StoredFile | None = None
 
     @property
     def files(self) -> list[str]:
-        return [self.config, self.weights, self.metrics, self.predictions]
+        return [self.config, self.weights, self.metrics, self.predictions, *filter(None, [self.shares])]
 
 
 class Assets(BaseModel):
@@ -173,11 +185,12 @@ class Manifest(Assets):
     shelved: Assets = Assets()
     """Assets that have left the project file. They come back with their name, until `gc`."""
     started: dict[str, list[str]] = {}
-    """The fingerprints of each extraction that has begun and not ended, whose parts `gc` keeps."""
+    """For each asset that has begun and not ended, the vector sets, fits and searches that `gc` keeps."""
     vectors: dict[str, VectorSet] = {}
     states: dict[str, StoredFile] = {}
     """What fitted encoders learnt, by a hash of their settings and their train rows."""
     fits: dict[str, Fit] = {}
+    searches: dict[str, list[Trial]] = {}
     pins: dict[str, str] = {}
     """Each hub model's revision when it was first used."""
     errors: dict[str, str] = {}

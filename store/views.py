@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from store.manifest import Embedding, Manifest
+from store.manifest import Embedding, Experiment, Manifest
 from store.quoting import identifier, literal, parquet
 
 _FIT = {"experiment": "VARCHAR", "model": "VARCHAR", "inputs": "VARCHAR", "seed": "INTEGER"}
@@ -20,6 +20,19 @@ SHARED_VIEWS = {
         **dict.fromkeys(["id", "label"], "VARCHAR"),
         **dict.fromkeys(["score", "predicted", "truth"], "DOUBLE"),
     },
+    "shares": {**_SCORED, **dict.fromkeys(["id", "input"], "VARCHAR"), "share": "DOUBLE"},
+    "comparisons": {
+        **dict.fromkeys(["experiment", "model", "inputs", "metric", "thresholds"], "VARCHAR"),
+        "rank": "INTEGER",
+        "chosen": "BOOLEAN",
+        "ranked_on": "VARCHAR",
+        "ranked_by": "DOUBLE",
+        "split": "VARCHAR",
+        "seeds": "INTEGER",
+        **dict.fromkeys(
+            ["mean", "deviation", "low", "high", "gap", "gap_low", "gap_high", "p_value"], "DOUBLE"
+        ),
+    },
 }
 
 
@@ -30,12 +43,21 @@ def queries(root: Path, manifest: Manifest) -> dict[str, str]:
         for name, entry in manifest.embeddings.items()
         if entry.failed
     ]
+    # Scores from inputs that the store has since replaced are left out: they would pass for current.
+    current = {name: one for name, one in manifest.experiments.items() if not manifest.outdated(name)}
+    comparisons = [
+        f"SELECT {literal(name)} AS experiment, * FROM {parquet(root / one.file)}"
+        for name, one in current.items()
+    ]
     return {
         **{name: f"FROM {parquet(root / entry.file)}" for name, entry in manifest.datasets.items()},
         **{name: _embedding(root, manifest, entry) for name, entry in manifest.embeddings.items()},
         "failures": _union("failures", failures),
-        "metrics": _union("metrics", _scores(root, manifest, "metrics")),
-        "predictions": _union("predictions", _scores(root, manifest, "predictions")),
+        **{
+            view: _union(view, _of_fits(root, manifest, current, view))
+            for view in ("metrics", "predictions", "shares")
+        },
+        "comparisons": _union("comparisons", comparisons),
     }
 
 
@@ -57,15 +79,17 @@ def _embedding(root: Path, manifest: Manifest, entry: Embedding) -> str:
     )
 
 
-def _scores(root: Path, manifest: Manifest, table: str) -> list[str]:
-    """Scores from inputs that the store has since replaced are left out: they would pass for current."""
+def _of_fits(root: Path, manifest: Manifest, experiments: dict[str, Experiment], view: str) -> list[str]:
+    """One scan for each experiment, however many fits it has. A file says whose rows it holds."""
+    columns = ", ".join(identifier(name) for name in SHARED_VIEWS[view] if name != "experiment")
+    files = {
+        name: [root / file for key in entry.fits if (file := getattr(manifest.fits[key], view))]
+        for name, entry in experiments.items()
+    }
     return [
-        f"SELECT {literal(name)} AS experiment, {literal(fit.model)} AS model, "
-        f"{literal('+'.join(fit.inputs))} AS inputs, {fit.seed} AS seed, * "
-        f"FROM {parquet(root / getattr(fit, table))}"
-        for name, entry in manifest.experiments.items()
-        if not manifest.outdated(name)
-        for fit in (manifest.fits[key] for key in entry.fits)
+        f"SELECT {literal(name)} AS experiment, {columns} FROM {parquet(some)}"
+        for name, some in files.items()
+        if some
     ]
 
 

@@ -34,7 +34,8 @@ def test_the_project_file_examples_are_valid(folder):
             [
                 *examples("project-file.md", "toml"),
                 *examples("encoders.md", "toml"),
-                '[datasets.ratings]\npath = "r.csv"',
+                *examples("experiments.md", "toml"),
+                '[datasets.ratings]\npath = "r.csv"\n[datasets.users]\npath = "u.csv"',
             ]
         ),
     )

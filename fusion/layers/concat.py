@@ -1,7 +1,9 @@
-"""Early fusion: the inputs side by side."""
+"""Fusion without gates: the inputs side by side, or summed."""
 
 import torch
 from torch import Tensor, nn
+
+from fusion.layers.heads import Projections
 
 
 class Concatenation(nn.Module):
@@ -10,5 +12,14 @@ class Concatenation(nn.Module):
         self.width = sum(widths)
 
     def forward(self, x: list[Tensor], present: Tensor) -> Tensor:
-        """x: k × [rows, width_i], where a missing input is already zeros. Returns [rows, Σ width_i]."""
-        return torch.cat(x, 1)
+        return torch.cat(x, 1) if len(x) > 1 else x[0]
+
+
+class Sum(nn.Module):
+    def __init__(self, widths: list[int], hidden: int) -> None:
+        super().__init__()
+        self.width = hidden
+        self.project = Projections(widths, hidden)
+
+    def forward(self, x: list[Tensor], present: Tensor) -> Tensor:
+        return self.project(x, present).sum(1)

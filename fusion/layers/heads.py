@@ -1,5 +1,8 @@
 """Classifiers over a fused vector."""
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor, nn
 
 PIECES = 2
@@ -20,10 +23,36 @@ class Maxout(nn.Module):
         return self.linear(s).unflatten(1, (PIECES, -1)).amax(1)
 
 
-def head(width: int, outputs: int, *, layers: int, hidden: int, dropout: float) -> nn.Module:
-    """Maxout layers, then a linear one. With no Maxout layer, this is logistic regression."""
+def head(width: int, outputs: int, *, kind: str, sizes: Sequence[int], dropout: float) -> nn.Module:
+    """Maxout or ReLU layers of these sizes, then a linear one. With none, this is logistic regression."""
     stack: list[nn.Module] = []
-    for _ in range(layers):
-        stack += [Maxout(width, hidden), nn.Dropout(dropout)]
-        width = hidden
+    for size in sizes:
+        stack += [Maxout(width, size)] if kind == "maxout" else [nn.Linear(width, size), nn.ReLU()]
+        stack.append(nn.Dropout(dropout))
+        width = size
     return nn.Sequential(*stack, nn.Linear(width, outputs))
+
+
+class Classifier(nn.Module):
+    """A unit that fuses the inputs into `unit.width` values, and a head over those."""
+
+    def __init__(self, unit: nn.Module, head: nn.Module) -> None:
+        super().__init__()
+        self.unit, self.head = unit, head
+        self.shares = getattr(unit, "shares", None)
+
+    def forward(self, x: list[Tensor], present: Tensor) -> Tensor:
+        """x: k × [rows, width_i], zeros where missing; present: [rows, k]. Returns [rows, outputs] logits."""
+        return self.head(self.unit(x, present))
+
+
+class Projections(nn.Module):
+    """Each input in a space of the same size."""
+
+    def __init__(self, widths: list[int], hidden: int) -> None:
+        super().__init__()
+        self.each = nn.ModuleList(normalized_linear(width, hidden) for width in widths)
+
+    def forward(self, x: list[Tensor], present: Tensor) -> Tensor:
+        """Returns [rows, k, hidden], with zeros for a missing input."""
+        return torch.stack([W(x_i) for W, x_i in zip(self.each, x, strict=True)], 1) * present[:, :, None]

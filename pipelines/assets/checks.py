@@ -5,6 +5,8 @@ from collections.abc import Callable
 import dagster as dg
 import numpy as np
 
+from fusion.study import leaks
+from pipelines.markdown import plain
 from pipelines.steps import Step
 from store import Store, forms, parts
 from store.quoting import identifier
@@ -66,7 +68,26 @@ def finite_vectors(step: Step, store: Store) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(passed=not broken, description=f"{broken:,} vectors are not finite")
 
 
+def no_near_duplicates(step: Step, store: Store) -> dg.AssetCheckResult:
+    """No dev or test item is nearly the same as a train item, in any input's vectors."""
+    study = step.project.experiments[step.name].study
+    return _warning(list(map(str, leaks.near_duplicates(store, study.dataset, study.inputs))))
+
+
+def no_giveaway(step: Step, store: Store) -> dg.AssetCheckResult:
+    """No input alone predicts the target all but perfectly."""
+    return _warning(leaks.giveaways(store, step.name))
+
+
+def _warning(findings: list[str]) -> dg.AssetCheckResult:
+    description = "; ".join(findings) or "none was found"
+    return dg.AssetCheckResult(
+        passed=not findings, severity=dg.AssetCheckSeverity.WARN, description=plain(description)
+    )
+
+
 CHECKS: dict[str, list[Callable[[Step, Store], dg.AssetCheckResult]]] = {
     "datasets": [disjoint_splits],
     "embeddings": [coverage, finite_vectors],
+    "experiments": [no_near_duplicates, no_giveaway],
 }

@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 
 from pipelines.assets import definitions_of
 from pipelines.assets.tables import REFRESH_TAG
+from pipelines.markdown import unescaped
 from pipelines.project import Project
 from store import ReelfuseError
 from store.hashing import hash_values
@@ -58,7 +59,8 @@ def materialize(project: Project, names: Sequence[str], refresh: bool = False) -
 
     problems = [_explained(event) for event in result.get_step_failure_events()]
     for check in result.get_asset_check_evaluations():
-        message = f"{check.asset_key.to_user_string()}: check {check.check_name} failed: {check.description}"
+        found = unescaped(check.description or "")
+        message = f"{check.asset_key.to_user_string()}: check {check.check_name} failed: {found}"
         if not check.passed and check.severity == dg.AssetCheckSeverity.ERROR:
             problems.append(message)
         elif not check.passed:

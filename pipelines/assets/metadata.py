@@ -4,8 +4,8 @@ from typing import Any
 
 import dagster as dg
 
-from fusion.results import headline
-from pipelines.markdown import markdown_table
+from fusion.study import results
+from pipelines.markdown import markdown_table, plain
 from pipelines.steps.step import Outcome, Step
 from store import Store
 from store.manifest import Dataset, Datasheet, Embedding
@@ -60,10 +60,14 @@ def metadata_of(step: Step, outcome: Outcome, store: Store) -> dict[str, Any]:
                 )
             return metadata
         case _:
-            split, rows = headline(store, step.name)
-            best = {f"{split}_{name}": value for name, value in (rows[0] if rows else {}).items()}
-            figures = {name: value for name, value in best.items() if isinstance(value, float)}
-            return metadata | figures | {f"{split}_scores": dg.MetadataValue.md(markdown_table(rows))}
+            rows = results.comparisons(store, step.name)
+            advice, best = plain(" ".join(results.recommendation(rows))), rows[0]
+            ranking = f"{plain(results.caption(rows))}\n\n{markdown_table(results.ranking(rows))}"
+            return metadata | {
+                f"{best['split']}_{best['metric']}": best["mean"],
+                "recommendation": dg.MetadataValue.md(advice),
+                "ranking": dg.MetadataValue.md(ranking),
+            }
 
 
 def _table(store: Store, query: str) -> dg.MarkdownMetadataValue:

@@ -62,7 +62,7 @@ def demo(folder: Path, directory: Path) -> None:
 
 @main.command()
 @click.argument("table", type=click.Path(path_type=Path), required=False)
-@click.option("--recipe", metavar="NAME", help="A known study: mmimdb or mmimdb-fresh.")
+@click.option("--recipe", metavar="NAME", help="A known study, such as mmimdb. A wrong name lists them all.")
 @click.pass_obj
 def init(folder: Path, table: Path | None, recipe: str | None) -> None:
     """Write a commented reelfuse.toml from TABLE's columns, or from a recipe."""
@@ -134,6 +134,25 @@ def export(
     from pipelines.cli.exporting import export_asset
 
     click.echo(f"Wrote {export_asset(folder, name, output, layout, embeddings)}")
+
+
+@main.command()
+@click.argument("experiments", metavar="[EXPERIMENT]...", nargs=-1)
+@click.option(
+    "--format", "form", type=click.Choice(["html", "markdown", "latex"]), default="html", show_default=True
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="[default: report.html, .md or .tex]",
+)
+@click.pass_obj
+def report(folder: Path, experiments: tuple[str, ...], form: str, output: Path | None) -> None:
+    """Write one page on which inputs matter, which model wins, and whether the difference is real."""
+    from pipelines.report import write_report
+
+    click.echo(f"Wrote {write_report(_project(folder), experiments, form, output)}")
 
 
 @main.command("gc")

@@ -135,7 +135,8 @@ def _draft(table: Path, columns: list[Column]) -> str:
         f"[experiments.{_fresh_name(target.name if target else 'study', taken)}]",
         f"inputs = {_toml(inputs)}",
         f"target = {_toml(target.name if target else 'the column to predict')}",
-        'models = ["gmu", "concat"]  # each input is also tried alone',
+        '# models = ["gmu", "concat"]  # in place of the default, "auto". Each input is also tried alone',
+        "# seeds = 5  # repeats, for a mean and a deviation",
     ]
     return "\n".join([*lines, "", *(line if target and inputs else f"# {line}" for line in experiment), ""])
 

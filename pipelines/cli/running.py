@@ -8,7 +8,7 @@ from shutil import which
 
 import click
 
-from fusion.results import headline
+from fusion.study import results
 from pipelines.cli.terminal import print_table, showing_logs
 from pipelines.project import Project, load
 from pipelines.steps import steps_of
@@ -23,7 +23,8 @@ Next:
   reelfuse ui          # the asset graph and its history
   reelfuse status      # edit a plot in movies.csv, and see what goes stale
   reelfuse run         # which then encodes that one row
-  reelfuse sql "SELECT label, value FROM metrics WHERE model = 'concat' AND split = 'test' AND metric = 'f1'"
+  reelfuse report      # one page on which inputs and which model matter
+  reelfuse sql "SELECT label, value FROM metrics WHERE model = 'concat' AND split = 'test' AND metric = 'ap'"
 
 For your own data: reelfuse init TABLE"""
 
@@ -70,7 +71,7 @@ def _print_results(store: Store, names: list[str]) -> None:
     if any(entry.failed for name, entry in manifest.embeddings.items() if name in names):
         click.echo('To see why rows failed: reelfuse sql "FROM failures"')
     for name in filter(manifest.experiments.__contains__, names):
-        split, rows = headline(store, name)
-        if rows:
+        if rows := results.comparisons(store, name):
             click.echo()
-            print_table(rows, f"{name}: scores on the {split} rows, in order of the dev scores")
+            print_table(results.ranking(rows), f"{name}: {results.caption(rows)}")
+            click.echo(" ".join(results.recommendation(rows)))

@@ -35,16 +35,18 @@ def showing_logs() -> Iterator[None]:
             logger.removeHandler(handler)
 
 
-def print_table(rows: Sequence[Mapping[str, str | float | Text]], title: str = "") -> None:
+def print_table(rows: Sequence[Mapping[str, str | float | Text | None]], title: str = "") -> None:
     table = Table(
         box=box.SIMPLE_HEAD, title=title or None, title_justify="left", title_style="bold", pad_edge=False
     )
     for name, value in rows[0].items():
-        table.add_column(name, justify="right" if isinstance(value, float) else "left", overflow="fold")
+        table.add_column(
+            name, justify="right" if isinstance(value, float | None) else "left", overflow="fold"
+        )
     for row in rows:
         table.add_row(
             *(
-                v if isinstance(v, Text) else Text(f"{v:.3f}" if isinstance(v, float) else v)
+                v if isinstance(v, Text) else Text(f"{v:.3f}" if isinstance(v, float) else v or "")
                 for v in row.values()
             )
         )

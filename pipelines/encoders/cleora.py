@@ -8,14 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from pipelines.encoders.encoder import Context, Encoder, Takes
-from pipelines.encoders.keys import spelling_of
+from pipelines.encoders.keys import plain, spelling_of
 from pipelines.media import Absent
 from pipelines.runtime.session import Array, Item, Results, Session
 from store import ReelfuseError
 from store.hashing import hash_bytes, hash_rows_sql
 from store.quoting import identifier, parquet
 
-UNLINKED = Absent("nothing links it to another item")
+UNLINKED = Absent("nothing links it to another item, or its id is not among the interactions")
 COLUMNS_AT_ONCE = 128
 
 
@@ -101,7 +101,8 @@ def _graph(context: Context, links: str) -> Graph:
     names = table[1].combine_chunks()
     groups = names.flatten().dictionary_encode().indices.to_numpy()
     return Graph(
-        table[0].to_pylist(), csr_array((np.ones(len(groups), np.float32), groups, names.offsets.to_numpy()))
+        list(map(plain, table[0].to_pylist())),
+        csr_array((np.ones(len(groups), np.float32), groups, names.offsets.to_numpy())),
     )
 
 

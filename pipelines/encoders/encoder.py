@@ -69,7 +69,7 @@ class Encoder(BaseModel):
 
     @property
     def reads(self) -> list[str]:
-        """Each `dataset.column` that it reads besides its own input."""
+        """Each embedding or `dataset.column` that it reads besides its own input."""
         return []
 
     @property

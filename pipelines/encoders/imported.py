@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from pipelines.encoders.encoder import Context, Encoder, Takes
-from pipelines.encoders.keys import spelling_of
+from pipelines.encoders.keys import plain, spelling_of
 from pipelines.media import Absent
 from pipelines.runtime.session import Array, Item, Results, Session
 from store import ReelfuseError
@@ -61,17 +61,19 @@ class Imported(Encoder):
         """The file is read once, from start to end, so the wanted ids are all held."""
         try:
             with self._opened(*paths) as (given, rows):
-                ids = _plain(given)
+                ids = _distinct(given)
                 spelling, wanted = spelling_of(ids), defaultdict(list)
                 for key, value in items:
                     wanted[spelling(value)].append(key)
                 for one, row in zip(ids, rows, strict=True):
                     keys = wanted.pop(str(one), [])
                     if keys and row is None:
-                        yield from ((key, Absent("the file's vector is null")) for key in keys)
+                        yield from (
+                            (key, Absent("the file's vector, or a step of it, is null")) for key in keys
+                        )
                     elif keys:
                         yield from ((key, np.array(row, np.float32)) for key in keys)
-        except (ValueError, OSError, EOFError, BadZipFile) as error:
+        except (ValueError, TypeError, OSError, EOFError, BadZipFile) as error:
             raise ReelfuseError(f"Could not read vectors from {self.path}: {error}") from None
         absent = Absent(f"{self.path} has other ids, such as '{ids[0]}'")
         yield from ((key, absent) for keys in wanted.values() for key in keys)
@@ -128,7 +130,8 @@ class Imported(Encoder):
             for batch in file.iter_batches(1024, columns=[vectors]):
                 nested = pa.types.is_nested(batch[0].type.value_type)
                 for row in batch[0].to_numpy(zero_copy_only=False):
-                    row = None if row is None or not len(row) else np.stack(row) if nested else row
+                    lacking = row is None or not len(row) or (nested and any(step is None for step in row))
+                    row = None if lacking else np.stack(row) if nested else row
                     widths.update([] if row is None else row.shape[-1:])
                     if len(widths) > 1:
                         raise ValueError(f"they differ in length: {' and '.join(map(str, sorted(widths)))}.")
@@ -151,18 +154,10 @@ def _paired(ids: list[Any], array: Any) -> Contents:
     return ids, (row for start in range(0, len(array), step) for row in array[start : start + step])
 
 
-def _plain(ids: list[Any]) -> list[int | str]:
-    """Bytes become text, and the floats that pandas makes of whole numbers become those again."""
-    if not ids or any(isinstance(one, list) or one is None for one in ids):
+def _distinct(given: list[Any]) -> list[int | str]:
+    if not given or any(isinstance(one, list) or one is None for one in given):
         raise ValueError("its ids must be one list, with none missing.")
-    plain = [
-        one.decode().strip()
-        if isinstance(one, bytes)
-        else int(one)
-        if isinstance(one, int) or (isinstance(one, float) and one.is_integer())
-        else str(one).strip()
-        for one in ids
-    ]
-    if len(set(plain)) < len(plain):
-        raise ValueError(f"the id '{Counter(plain).most_common(1)[0][0]}' has more than one vector.")
-    return plain
+    ids = list(map(plain, given))
+    if len(set(ids)) < len(ids):
+        raise ValueError(f"the id '{Counter(ids).most_common(1)[0][0]}' has more than one vector.")
+    return ids

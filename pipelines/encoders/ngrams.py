@@ -11,11 +11,13 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from pipelines.encoders.encoder import Fitted, Rows, State, Takes, text_batches
 from pipelines.encoders.words import NO_KNOWN_WORD, words_of
+from pipelines.media import BadInput
 from pipelines.runtime.session import Item, Results
 from store import ReelfuseError
 
 Length = Annotated[int, Field(ge=1, le=8)]
 Lengths = Annotated[tuple[Length, Length], BeforeValidator(lambda n: (n, n) if isinstance(n, int) else n)]
+NO_KNOWN_TERM = BadInput("it is too short for an n-gram, or none of its n-grams is in the vocabulary")
 PADDING, UNKNOWN = "[padding]", "[unknown]"
 
 
@@ -93,7 +95,7 @@ class Ngrams(_Counted):
                 if self.weighting == "tfidf":
                     values = values * state["idf"][indices]
                     values /= np.linalg.norm(values)
-                yield item.hash, Sparse(indices, values, counts.shape[1]) if len(values) else NO_KNOWN_WORD
+                yield item.hash, Sparse(indices, values, counts.shape[1]) if len(values) else NO_KNOWN_TERM
 
 
 class Tokens(_Counted):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,6 +15,7 @@ from pipelines.runtime.session import Item, Results
 from store import ReelfuseError
 
 YEAR_SECONDS = 365.2425 * 86_400
+AMOUNT = r"[-+$€£]?\d[\d .,/:-]*(%| \w+)?"
 OTHER, MISSING = "(other)", "(missing)"
 
 
@@ -67,9 +69,8 @@ class Tabular(Fitted):
                 if isinstance(value, str):
                     vector[places.get(f"{column} = {value}", places[f"{column} = {OTHER}"])] = 1
                 else:
-                    vector[places[name]] = (value - state["means"][places[name]]) / state["scales"][
-                        places[name]
-                    ]
+                    place = places[name]
+                    vector[place] = (value - state["means"][place]) / state["scales"][place]
             vector[[places[flag] for column in missing if (flag := f"{column} {MISSING}") in places]] = 1
             yield key, vector
 
@@ -93,13 +94,11 @@ class Tabular(Fitted):
     def _common(self, column: str, counts: Counter[str]) -> list[str]:
         ranked = sorted(counts, key=lambda name: (-counts[name], name))
         common = [name for name in ranked if counts[name] >= self.min_rows and name != OTHER]
-        numeric = sum(name.lstrip("-+$€£")[:1].isdigit() for name in counts)
-        if numeric > max(self.max_categories, 0.9 * len(counts)) and column.lower() not in map(
-            str.lower, self.categories
-        ):
+        amounts = sum(count for name, count in counts.items() if re.fullmatch(AMOUNT, name))
+        if amounts > 0.8 * counts.total() and column.lower() not in map(str.lower, self.categories):
             raise ReelfuseError(
-                f"Column '{column}' is text, but looks like amounts or dates ('{ranked[0]}'). Write "
-                "plain numbers, or dates such as 2024-02-01, in every row; or name it in `categories`."
+                f"Column '{column}' looks like amounts or dates ('{ranked[0]}'), but some cell of it is not "
+                "a plain number, or a date such as 2024-02-01. Mend those, or name it in `categories`."
             )
         if not common:
             raise ReelfuseError(

@@ -15,6 +15,8 @@ Pixels = NDArray[np.uint8]
 MAX_PIXELS = 40_000_000
 # Timestamps are rounded, in Matroska to the millisecond.
 TOLERANCE = 0.001
+MAX_REORDERING = 64
+"""Frames. A codec stores none further from its place."""
 
 
 class Timeline(NamedTuple):
@@ -39,7 +41,17 @@ def frames(path: str, rate: float, side: int | None = None, grey: bool = False) 
             scaled = reformatter.reformat(
                 frame, width, height, "gray" if grey else "rgb24", interpolation="AREA", threads=1
             )
-            yield np.ascontiguousarray(np.rot90(scaled.to_ndarray(), round(frame.rotation / 90)))
+            yield np.ascontiguousarray(_upright(scaled.to_ndarray(), frame))
+
+
+def _upright(pixels: NDArray[Any], frame: Any) -> Pixels:
+    """The display matrix moves the pixel at (x, y) to (a x + c y, b x + d y): a turn, a mirror, or both."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return pixels
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5]
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
 
 
 def _timeline(path: str, rate: float) -> Timeline:
@@ -52,6 +64,10 @@ def _timeline(path: str, rate: float) -> Timeline:
         ]
         if not packets or any(stamp is None for stamp, _, _ in packets):
             raise BadInput("a video without frames or without timestamps")
+        given = np.array([stamp for stamp, _, _ in packets])
+        moved = np.abs(np.argsort(given, kind="stable") - np.arange(len(given))).max()
+        if moved > MAX_REORDERING or len(np.unique(given)) < 0.75 * len(given):
+            raise BadInput("a video whose timestamps start again, as when files are joined")
         stamps, durations, stamped = np.array(sorted(packets)).T
         times = (stamps - stamps[0]) * float(stream.time_base)
         end = times[-1] + durations[-1] * float(stream.time_base)

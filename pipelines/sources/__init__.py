@@ -1,6 +1,7 @@
 """The registry of sources, by the name that `source = …` takes."""
 
 from pipelines.sources.cinemagoer import CinemagoerSource
+from pipelines.sources.gate import GateSource
 from pipelines.sources.imdb import ImdbSource
 from pipelines.sources.mmimdb import ArchiveSource, MmImdbSource
 from pipelines.sources.mmimdb_fresh import FreshSource
@@ -9,12 +10,13 @@ from pipelines.sources.omdb import OmdbSource
 from pipelines.sources.posters import PostersSource
 from pipelines.sources.source import Source
 from pipelines.sources.sql import SqlSource
-from pipelines.sources.table import TableSource
+from pipelines.sources.table import InteractionsSource, TableSource
 from pipelines.sources.wikidata import WikidataSource
 from pipelines.sources.wikipedia import WikipediaSource
 
 SOURCES: dict[str, type[Source]] = {
     "table": TableSource,
+    "interactions": InteractionsSource,
     "sql": SqlSource,
     "movielens": MovieLensSource,
     "imdb": ImdbSource,
@@ -26,6 +28,7 @@ SOURCES: dict[str, type[Source]] = {
     "mmimdb-archive": ArchiveSource,
     "mmimdb": MmImdbSource,
     "mmimdb-fresh": FreshSource,
+    "synthetic-gate": GateSource,
 }
 
 __all__ = ["SOURCES", "Source"]

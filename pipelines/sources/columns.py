@@ -43,7 +43,7 @@ def standardize(db: duckdb.DuckDBPyConnection, raw: str, source: Source) -> str:
         value = f"({identifier(column)} ->> '$')" if kind == "JSON" else identifier(column)
         types[column.strip()], values[column.strip()] = kind, value
 
-    id_column = find(source.id, values, "id")
+    id_column = find(source.id_column, values, "id")
     values[id_column] = _as_id(values[id_column], types[id_column])
     _check_ids(db, raw, values[id_column], id_column)
     listed = [find(one, values, key) for key in ("labels", "lists") for one in getattr(source, key)]

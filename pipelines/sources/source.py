@@ -66,6 +66,10 @@ class Source(BaseModel):
         """Where the rows come from, to complete "the rows of …"."""
 
     @property
+    def id_column(self) -> str:
+        return self.id
+
+    @property
     def upstream(self) -> list[str]:
         """The datasets that this one reads."""
         return []

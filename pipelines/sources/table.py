@@ -1,4 +1,4 @@
-"""Source `table`: a CSV, TSV, JSON Lines or Parquet file."""
+"""Sources `table` and `interactions`: a CSV, TSV, JSON Lines or Parquet file."""
 
 import re
 from pathlib import Path
@@ -6,14 +6,15 @@ from pathlib import Path
 import duckdb
 
 from pipelines.media.files import local_path
-from pipelines.sources.reading import Reading, numbered
-from pipelines.sources.source import Source
+from pipelines.sources.reading import ROW, Reading, numbered
+from pipelines.sources.source import Source, Splitting
 from store import ReelfuseError
 from store.quoting import file_literal, identifier, literal, parquet
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 JSON = (".jsonl", ".ndjson", ".json")
 PARQUET = (".parquet", ".pq")
+NUMBER = "row number"
 
 
 class TableSource(Source):
@@ -46,6 +47,24 @@ class TableSource(Source):
             known = ", ".join(DELIMITED + JSON + PARQUET)
             raise ReelfuseError(f"A table's name must end in one of {known}. Save it as CSV or Parquet.")
         return numbered(rows)
+
+
+class InteractionsSource(TableSource):
+    """A table of events, such as ratings, whose rows need neither an id nor a split."""
+
+    id: str = ""
+
+    @property
+    def splitting(self) -> Splitting:
+        return "none"
+
+    def read(self, reading: Reading) -> str:
+        rows = super().read(reading)
+        return rows if self.id else f"(SELECT *, {ROW} AS {identifier(NUMBER)} FROM {rows})"
+
+    @property
+    def id_column(self) -> str:
+        return self.id or NUMBER
 
 
 def _json_rows(db: duckdb.DuckDBPyConnection, path: Path, id_column: str) -> str:

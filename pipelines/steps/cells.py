@@ -14,11 +14,13 @@ WANTED = {"text": "text", "files": "paths or URLs", "keys": "ids", "values": "nu
 
 def query(db: duckdb.DuckDBPyConnection, dataset: Path, columns: list[str], takes: Takes) -> str:
     """A query for (id, cell). A blank cell is an absent modality, and its row is left out."""
-    kinds = db.sql(f"SELECT {', '.join(map(identifier, columns))} FROM {parquet(dataset)}").types
-    values = [_value(column, str(kind), takes) for column, kind in zip(columns, kinds, strict=True)]
+    types = db.sql(f"SELECT {', '.join(map(identifier, columns))} FROM {parquet(dataset)}").types
+    kinds = [
+        _as_written(db, dataset, *pair) if takes == "values" else pair[1]
+        for pair in zip(columns, map(str, types), strict=True)
+    ]
+    values = [_value(column, kind, takes) for column, kind in zip(columns, kinds, strict=True)]
     if takes == "values":
-        for column in (column for column, kind in zip(columns, kinds, strict=True) if str(kind) == "VARCHAR"):
-            _refuse_joined_lists(db, dataset, column)
         fields = ", ".join(f"{literal(name)}: {value}" for name, value in zip(columns, values, strict=True))
         filled = " OR ".join(f"{identifier(name)}::VARCHAR NOT IN ('', '[]')" for name in columns)
         return f"SELECT id, to_json({{{fields}}})::VARCHAR AS cell FROM {parquet(dataset)} WHERE {filled}"
@@ -34,14 +36,23 @@ def _trimmed(text: str) -> str:
     return f"nullif(CASE WHEN {padded} THEN trim({text}, {literal(BLANKS)}) ELSE {text} END, '')"
 
 
-def _refuse_joined_lists(db: duckdb.DuckDBPyConnection, dataset: Path, column: str) -> None:
-    """Each would pass for one category or one name."""
-    name = identifier(column)
-    joined = f"SELECT {name} FROM {parquet(dataset)} WHERE {name} LIKE '%|%' OR {name} LIKE '[%]' LIMIT 1"
-    for (value,) in db.sql(joined).fetchall():
+def _as_written(db: duckdb.DuckDBPyConnection, dataset: Path, column: str, kind: str) -> str:
+    """JSON has no dates, so its text may be those. Text that is lists would pass for one category a row."""
+    if kind != "VARCHAR":
+        return kind
+    cells = f"(SELECT {identifier(column)} AS cell FROM {parquet(dataset)} WHERE cell <> '')"
+    dated = r"regexp_matches(cell, '^\d{4}-\d\d-\d\d') AND try_cast(cell AS TIMESTAMP) NOT NULL"
+    marked, separated = "(cell LIKE '%|%' OR cell LIKE '[%,%]')", "regexp_matches(cell, '[|,;]')"
+    summary = f"bool_and({dated}), avg({marked}::INT), avg({separated}::INT), min(cell) FILTER ({separated})"
+    [(dates, marked_share, separated_share, example)] = db.sql(f"SELECT {summary} FROM {cells}").fetchall()
+    # In "Portland, OR" or "1,000", what comes first never comes later. In a list, a name may be anywhere.
+    parts = "[lower(trim(one)) FOR one IN regexp_split_to_array(cell, '[,;]') IF regexp_matches(one, '\\pL')]"
+    movable = f"SELECT {parts}[1] FROM {cells} INTERSECT SELECT unnest({parts}[2:]) FROM {cells}"
+    if example and (marked_share > 0.02 or (separated_share > 0.1 and db.sql(movable).fetchall())):
         raise ReelfuseError(
-            f"Column '{column}' holds lists, such as '{value[:60]}'. Name it in its dataset's `lists`."
+            f"Column '{column}' holds lists, such as '{example[:60]}'. Name it in its dataset's `lists`."
         )
+    return "TIMESTAMP" if dates else kind
 
 
 def _value(column: str, kind: str, takes: Takes) -> str:
@@ -54,7 +65,7 @@ def _value(column: str, kind: str, takes: Takes) -> str:
     if takes == "values" and listed and kind.startswith(("FLOAT", "DOUBLE")):
         raise ReelfuseError(f"Column '{column}' holds vectors. Encoder `import` takes those from their file.")
     if takes == "values" and kind.startswith(("DATE", "TIMESTAMP")) and not listed:
-        return f"{{'epoch': epoch({name})}}"
+        return f"{{'epoch': epoch(try_cast({name} AS TIMESTAMP))}}"
     if takes == "keys" and kind in ("FLOAT", "DOUBLE"):
-        return f"CASE WHEN {name} = trunc({name}) THEN {name}::HUGEINT::VARCHAR ELSE {name}::VARCHAR END"
+        return f"regexp_replace({name}::VARCHAR, '[.]0$', '')"
     return name

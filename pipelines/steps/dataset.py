@@ -110,7 +110,8 @@ class DatasetStep(Step):
                     "A column gives the split, so `ratios` and `seed` cannot apply. Remove them."
                 )
             return f"SELECT * EXCLUDE ({ROW}) FROM {table}"
-        targets = [one.target for one in self.project.experiments.values() if one.dataset == self.name]
+        studies = (one.study for one in self.project.experiments.values())
+        targets = [study.target for study in studies if study.dataset == self.name]
         db.register("__drawn", _as_table(splits.draw(db, table, source, targets, self._saved_split)))
         others = ", ".join(f"given.{identifier(name)}" for name in names if name not in ("id", "split", ROW))
         return f"SELECT id, __drawn.split, {others} FROM {table} given JOIN __drawn USING (id) ORDER BY {ROW}"

@@ -8,7 +8,7 @@ import duckdb
 from pipelines.encoders.encoder import Fitted
 from pipelines.media.files import Locator, local_path
 from pipelines.media.hashes import hash_path
-from pipelines.project import EmbeddingSettings
+from pipelines.project.embeddings import EmbeddingSettings
 from pipelines.sources.columns import find
 from pipelines.steps import cells, inputs
 from pipelines.steps.encoding import MEMORY, Stage, Work
@@ -48,7 +48,7 @@ class EmbeddingStep(Step):
         settings = self.settings
         columns = [*settings.columns, *(["split"] if self.is_fitted else [])]
         own = [f"{settings.dataset}.{column}" for column in columns]
-        return [*filter(None, [settings.source]), *own, *settings.encoder.reads]
+        return [*filter(None, [settings.source]), *own, *settings.reads]
 
     @property
     def watched(self) -> str | None:
@@ -71,7 +71,9 @@ class EmbeddingStep(Step):
 
     def build(self, writer: Writer, refresh: bool) -> Outcome:
         settings, manifest, files = self.settings, writer.manifest, self._path_hashes()
-        for dataset, _, column in (reference.partition(".") for reference in settings.encoder.reads):
+        for dataset, _, column in (
+            reference.partition(".") for reference in settings.reads if "." in reference
+        ):
             find(column, manifest.datasets[dataset].columns, "column")
         source = manifest.embeddings[settings.source] if settings.source else None
         table, unfetched = self._inputs(writer, source, files, refresh)
@@ -103,6 +105,25 @@ class EmbeddingStep(Step):
 
     def unchanged(self, manifest: Manifest) -> Outcome:
         return _outcome(manifest.embeddings[self.name], Work())
+
+    def refitted(self, writer: Writer, train: list[str], asset: str) -> Index | None:
+        """Its vectors if only these rows were learnt from, or None if it learns nothing."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        settings, stored = self.settings, writer.manifest.embeddings[self.name]
+        source = stored.raw
+        if settings.source:
+            again = EmbeddingStep(self.project, settings.source).refitted(writer, train, asset)
+            source = again or writer.manifest.embeddings[settings.source]
+        if not self.is_fitted:
+            return None
+        table = (
+            inputs.of_vectors(writer, source, False) if source else self._inputs(writer, None, {}, False)[0]
+        )
+        pq.write_table(pa.table({"id": train}), ids := writer.draft())
+        encoder = settings.encoder.then or settings.encoder
+        return Stage(writer, self.project, asset, encoder, table, f"FROM {parquet(ids)}", source).make().index
 
     def _inputs(
         self, writer: Writer, source: Index | None, files: dict[str, str], refresh: bool

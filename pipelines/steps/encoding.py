@@ -69,12 +69,13 @@ class Stage:
         with writer.workspace(MEMORY) as db:
             pending = planning.pending(db, writer, self.table, key)
 
-        manifest.started[self.name] = [*manifest.started.get(self.name, [])[-1:], key]
+        manifest.started[self.name] = list(dict.fromkeys([*manifest.started.get(self.name, []), key]))
         work, failures = self._encode(context, identity, pending)
         with writer.workspace(MEMORY) as db:
             index = planning.index(db, writer, self.table, failures)
             rows, failed = planning.count_or_fail(db, index, next(iter(failures.values()), None))
             version = hash_values(key, planning.content_hash(db, index))
+        writer.checkpoint()
         file = writer.keep(index, f"embeddings/{self.name}")
         return Made(Index(fingerprint=key, file=file), rows, failed, version, work)
 

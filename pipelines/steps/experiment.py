@@ -1,14 +1,17 @@
 """An experiment: its models, trained on stored vectors. It never touches raw media or an encoder."""
 
-from pipelines.project import ExperimentSettings
+from functools import partial
+
+from fusion.study.plan import Study
 from pipelines.sources.columns import find
+from pipelines.steps.embedding import EmbeddingStep
 from pipelines.steps.step import Outcome, Step
 from store import ReelfuseError
 from store.hashing import hash_values
-from store.manifest import Experiment, Manifest
+from store.manifest import Experiment, Index, Manifest
 from store.writer import Writer
 
-IMPLEMENTATION = 1
+IMPLEMENTATION = 2
 """Raised with any change to training or scoring that changes the numbers."""
 
 
@@ -16,41 +19,57 @@ class ExperimentStep(Step):
     group = "experiments"
 
     @property
-    def settings(self) -> ExperimentSettings:
-        return self.project.experiments[self.name]
+    def study(self) -> Study:
+        return self.project.experiments[self.name].study
 
     @property
     def description(self) -> str:
-        models = ", ".join(dict.fromkeys(model.name for model, _ in self.settings.candidates))
-        return f"Predicts {self.settings.target} from {', '.join(self.settings.inputs)} with {models}."
+        models = ", ".join(dict.fromkeys(one.name for one in self.study.candidates))
+        return f"Predicts {self.study.target} from {', '.join(self.study.inputs)} with {models}."
 
     @property
     def recipe(self) -> str:
-        models = [(model.name, model.model_dump(), inputs) for model, inputs in self.settings.candidates]
-        return hash_values(IMPLEMENTATION, self.reads, models)
+        settings = vars(self.study) | {"candidates": [one.identity for one in self.study.candidates]}
+        return hash_values(IMPLEMENTATION, settings)
 
     @property
     def reads(self) -> list[str]:
-        settings = self.settings
-        return [*settings.inputs, f"{settings.dataset}.{settings.target}", f"{settings.dataset}.split"]
+        study = self.study
+        columns = filter(None, [study.target, "split", study.group])
+        return [*study.inputs, *(f"{study.dataset}.{column}" for column in columns)]
 
     def build(self, writer: Writer, refresh: bool) -> Outcome:
-        from fusion.experiment import fit_missing
+        from fusion.study.running import Run
 
-        settings, manifest = self.settings, writer.manifest
-        for name in settings.inputs:
-            if manifest.embeddings[name].dataset != settings.dataset:
+        study, manifest = self.study, writer.manifest
+        for name in study.inputs:
+            if manifest.embeddings[name].dataset != study.dataset:
                 raise ReelfuseError(
                     f"Its input '{name}' was made from another dataset. Materialize that first."
                 )
-        target = find(settings.target, manifest.datasets[settings.dataset].columns, "target")
+        find(study.target, manifest.datasets[study.dataset].columns, "target")
         origin = self.origin(manifest, {})
-        candidates = [(model.model_copy(), inputs) for model, inputs in settings.candidates]
-        fits, trained = fit_missing(writer, candidates, target, hash_values(IMPLEMENTATION, origin.reads))
-        return _outcome(Experiment(origin=origin, version=hash_values(fits), fits=fits), trained)
+        data = hash_values(IMPLEMENTATION, origin.reads, study.task, study.group)
+        run = Run(writer, self.name, study, data, partial(self._refitted, writer))
+        file = run.complete()
+        asset = Experiment(
+            origin=origin,
+            version=hash_values(run.fits, file),
+            file=file,
+            fits=run.fits,
+            searches=run.searches,
+        )
+        return _outcome(asset, run.trained)
 
     def unchanged(self, manifest: Manifest) -> Outcome:
         return _outcome(manifest.experiments[self.name], 0)
+
+    def _refitted(self, writer: Writer, train: list[str]) -> dict[str, Index]:
+        found = {
+            name: EmbeddingStep(self.project, name).refitted(writer, train, self.name)
+            for name in self.study.inputs
+        }
+        return {name: index for name, index in found.items() if index}
 
 
 def _outcome(asset: Experiment, trained: int) -> Outcome:

@@ -15,7 +15,7 @@ def test_the_demo_says_that_it_is_synthetic_and_its_suggested_query_works(folder
     demo = Folder(folder.path / "films")
     assert "synthetic" in output
     assert "Western" in demo.cli("sql", re.search(r'reelfuse sql "(.*)"', output)[1])
-    f1 = "SELECT max(value) FROM metrics WHERE split = 'test' AND metric = 'f1_macro'"
+    f1 = "SELECT max(value) FROM metrics WHERE split = 'test' AND metric = 'f1_macro' AND condition IS NULL"
     [(_,), (gmu,), (single,)] = demo.sql(f"{f1} AND experiment = 'genres' GROUP BY model ORDER BY model")
     assert demo.sql(f"{f1} AND inputs = 'trailer_sound'")[0][0] > 0.6
     assert not demo.failures

@@ -42,7 +42,10 @@ def test_the_views_have_the_designed_columns_and_each_input_is_tried_alone(films
 
 
 def test_the_metrics_follow_from_the_predictions_and_the_truth_from_the_table(films):
-    stored = dict(films.sql(f"SELECT coalesce(label, metric), value FROM metrics WHERE {GMU_TEST}"))
+    plain = "condition IS NULL AND thresholds = 'fixed'"
+    stored = dict(
+        films.sql(f"SELECT coalesce(label, metric), value FROM metrics WHERE {GMU_TEST} AND {plain}")
+    )
     truth, predicted = column(films, "truth"), column(films, "score") >= 0.5
     assert np.array_equal(predicted, column(films, "predicted"))
     for average in ("samples", "micro", "macro", "weighted"):
@@ -73,7 +76,8 @@ def test_nothing_is_learnt_from_test_rows(films):
     films.write("movies.csv", "\n".join(changed))
     assert films.build()["genres"]["models_trained"] == 3
     assert {fit.weights.rpartition("/")[2] for fit in films.manifest.fits.values()} == weights
-    assert films.sql(f"SELECT value FROM metrics WHERE {GMU_TEST} AND label = 'Unseen'") == [(0,)]
+    unseen = f"SELECT DISTINCT value FROM metrics WHERE {GMU_TEST} AND label = 'Unseen' AND metric = 'f1'"
+    assert films.sql(unseen) == [(0,)]
 
 
 def test_adding_a_model_trains_only_that_model_and_going_back_trains_none(films):
@@ -113,7 +117,7 @@ def test_an_experiment_refuses_vectors_that_are_older_than_the_table(films):
 
 def test_a_column_of_amounts_is_a_regression(films):
     films.edit("reelfuse.toml", 'target = "genres"', 'target = "Year"\ntask = "regression"')
-    assert "spearman" in films.cli("run")
+    assert "mse, ranked on the dev rows" in films.cli("run")
     [(low, high)] = films.sql("SELECT min(score), max(score) FROM predictions")
     assert 1900 < low < high < 2080
 
@@ -121,10 +125,12 @@ def test_a_column_of_amounts_is_a_regression(films):
 @pytest.mark.full
 def test_on_the_real_films_the_gmu_beats_each_input_alone(folder, shared_data):
     folder.cli("init", str(shared_data / "movies" / "movies.csv"))
+    folder.edit("reelfuse.toml", "# models", "models")
     folder.cli("run")
     scores = dict(
         folder.sql(
-            "SELECT model || ' ' || inputs, value FROM metrics WHERE split = 'dev' AND metric = 'f1_macro'"
+            "SELECT model || ' ' || inputs, value FROM metrics WHERE split = 'dev' AND metric = 'f1_macro' "
+            "AND thresholds = 'fixed'"
         )
     )
     assert scores["gmu plot_bert+poster_resnet"] > max(

@@ -45,7 +45,7 @@ def read(file: IO[bytes], path: Path) -> Contents:
     start = start.removeprefix(codecs.BOM_UTF8)
     if start.startswith(b"PK\x03\x04"):
         raise ValueError("it is a zip archive. Unpack it, and name the file in it")
-    if start.startswith(b"\x80") and start[1] in range(2, 6) and start[2]:
+    if re.match(rb"\x80[\x02-\x05][^\0]", start):
         return Contents(_gensim(file, path))
     if header := re.match(rb"(\d+) (\d+) *\r?\n", start):
         file.read(header.end())
@@ -142,6 +142,10 @@ def _gensim(file: IO[bytes], path: Path) -> Iterator[Block]:
     saved = getattr(_PlainUnpickler(file).load(), "__dict__", {})
     if "index_to_key" not in saved:
         raise ValueError("it does not hold the KeyedVectors of gensim 4")
+    if "vectors" not in saved and not beside(path).exists():
+        raise ValueError(
+            f"its vectors belong in {beside(path).name}. Copy that too, or save it again unpacked"
+        )
     words = list(map(str, saved["index_to_key"]))
     vectors = saved["vectors"] if "vectors" in saved else np.load(beside(path), "r")
     if vectors.ndim != 2 or len(vectors) != len(words):

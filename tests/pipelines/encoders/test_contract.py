@@ -31,8 +31,14 @@ CASES = {
     "cleora": ("cast", None, "dimensions = 8"),
     "tabular": (["year", "cast"], None, ""),
     "import": (None, None, 'path = "own.npz"'),
-    "pca": None,
 }
+DERIVED = {
+    "pca": "dimensions = 2",
+    "sketch": "depth = 16\nwidth = 4",
+    **dict.fromkeys(["sum", "mean"], 'dataset = "items"\nover = "items"\nitem = "id"\nby = "id"'),
+}
+# These see the rows of every split, and start again when any of them changes.
+GRAPHS = ("cleora", "sum", "mean")
 
 
 def table(folder, rows):
@@ -63,16 +69,16 @@ def case(request, folder):
     chance = np.random.default_rng(0)
     words = {word for row in rows for word in words_of(row["plot"])}
     folder.write(
-        "words.txt", "".join(f"{word} {chance.random()} {chance.random()}\n" for word in sorted(words))
+        "words.txt", "".join(f"{word} {' '.join(map(str, chance.random(8)))}\n" for word in sorted(words))
     )
     np.savez(folder.path / "own.npz", ids=np.arange(ROWS), vectors=chance.random((ROWS, 3)))
     if name == "tfhub" and find_spec("tensorflow"):
         from tests.saved_models import save_image_model
 
         save_image_model(folder.path / "saved")
-    if name == "pca":
+    if name in DERIVED:
         settings = embedding("first", "plot", "word2vec", "words.txt")
-        settings += '[embeddings.vec]\nfrom = "first"\nencoder = "pca"\ndimensions = 2'
+        settings += f'[embeddings.vec]\nfrom = "first"\nencoder = "{name}"\n{DERIVED[name]}'
     else:
         column, model, extra = CASES[name]
         vggish = request.getfixturevalue("vggish_weights")[0] if name == "vggish" else ""
@@ -103,11 +109,10 @@ def test_an_encoder_is_incremental_resumable_and_fault_isolating(folder, case, m
     assert folder.sql("SELECT count(vector) FROM vec") == [(ROWS,)]
 
     # A test row that comes later, and so is encoded alone, gets the same vector and changes no other.
-    # A graph has to see it, and is the one exception.
     shutil.rmtree(folder.path / "data")
     folder.rows(rows[:-1]).build()
-    assert (folder.manifest.embeddings["vec"].fingerprint == fingerprint) == (name != "cleora")
-    assert folder.rows(rows).build()["vec"]["rows_encoded"] == (ROWS if name == "cleora" else 1)
+    assert (folder.manifest.embeddings["vec"].fingerprint == fingerprint) == (name not in GRAPHS)
+    assert folder.rows(rows).build()["vec"]["rows_encoded"] == (ROWS if name in GRAPHS else 1)
     assert_same(stored(folder), whole)
 
     folder.write("broken", b"\0" * 100)

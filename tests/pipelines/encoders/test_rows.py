@@ -38,16 +38,19 @@ def test_cleora_over_real_ratings_agrees_with_pycleora(folder, shared_data):
     groups = defaultdict(list)
     for row in ratings:
         groups[row["userId"]].append(row["movieId"])
-    folder.rows(
-        [{"id": n, "user": r["userId"], "film": r["movieId"]} for n, r in enumerate(ratings)], "r.csv"
-    )
+    folder.rows([{"user": r["userId"], "film": float(r["movieId"])} for r in ratings], "r.csv")
     # The ratings hold whole numbers, and the items the same with leading zeros.
     films = {row["movieId"] for row in ratings} | {"999999"}
     folder.rows([{"id": f"{int(one):07}"} for one in films])
     settings = 'over = "ratings"\nitem = "film"\nby = "user"\ndimensions = 32\niterations = 3'
-    ours = folder.encoded("cleora", None, f'{settings}\n[datasets.ratings]\npath = "r.csv"', column=None)
+    ours = folder.encoded(
+        "cleora",
+        None,
+        f'{settings}\n[datasets.ratings]\nsource = "interactions"\npath = "r.csv"',
+        column=None,
+    )
     assert_equal_by_id({one.lstrip("0"): row for one, row in ours.items()}, by_pycleora(groups.values(), 3))
-    folder.edit("r.csv", "\n0,1,1", "\n0,2,1")
+    folder.edit("r.csv", "\n1,1.0", "\n2,1.0")
     folder.build("ratings")
     assert folder.states()["vec"].why == "ratings.user changed"
 
@@ -88,11 +91,57 @@ def test_tabular_scales_and_names_by_the_train_rows(folder):
 
 @pytest.mark.parametrize(
     ("values", "message"),
-    [([f"${n // 2},000" for n in range(300)], "looks like amounts"), (["one text", "another"], "free text")],
+    [
+        ([f"${n // 2},000" for n in range(300)], "looks like amounts"),
+        (["1990", "1990", "2000", "2000", "2010", "unknown"], "looks like amounts"),
+        (["one text", "another"], "free text"),
+        (["Action, Drama", "Drama, War", "War"], "holds lists"),
+    ],
 )
 def test_tabular_refuses_text_that_is_no_category(folder, values, message):
     with pytest.raises(ReelfuseError, match=message):
         folder.column(values).encoded("tabular")
+
+
+def test_dates_in_json_are_dates_and_a_place_with_a_comma_is_a_category(folder):
+    rows = [
+        f'{{"id": {n}, "split": "train", "day": "200{n}-01-01", "place": "Portland, OR"}}' for n in range(3)
+    ]
+    folder.table("\n".join(rows), embedding("vec", ["day", "place"], "tabular"), "items.jsonl").build()
+    assert {"day", "place = portland, or"} < set(folder.store.features("vec"))
+
+
+def test_a_sketch_halves_the_train_rows_and_a_user_is_the_normalized_sum_of_theirs(folder):
+    vectors = np.random.default_rng(0).normal(5, 1, (60, 6))
+    np.savez(folder.path / "v.npz", ids=np.arange(60), vectors=vectors)
+    folder.rows([{"id": n, "code": 100 + n, "split": "train" if n < 40 else "test"} for n in range(60)])
+    folder.write("users.csv", "id\nann\nbo\ncy\n")
+    folder.write("seen.csv", "user_id,movie_id\nann,100\nann,101\nann,101\nann,159\nbo,102\ncy,999\n")
+    over = 'dataset = "users"\nover = "seen"\nkey = "code"'
+    folder.encoded(
+        "import",
+        column=None,
+        extra=f"""path = "v.npz"
+        [embeddings]
+        cells = {{from = "vec", encoder = "sketch", depth = 5, width = 8}}
+        bits = {{from = "vec", encoder = "sketch", depth = 5, width = 8, binary = true}}
+        [embeddings.summed]\nfrom = "cells"\n{over}
+        [embeddings.averaged]\nfrom = "vec"\nencoder = "mean"\n{over}
+        [datasets]
+        users = {{path = "users.csv"}}
+        seen = {{source = "interactions", path = "seen.csv"}}""",
+    )
+    bits, cells = folder.store.matrix("bits"), folder.store.matrix("cells").toarray().reshape(60, 5, 8)
+    assert (bits[:40].sum(0) == 20).all()
+    assert (cells.sum(2) == 1).all()
+    assert np.array_equal(cells.argmax(2), bits.reshape(60, 5, 3) @ [1, 2, 4])
+    assert folder.store.ids("summed") == ["ann", "bo"]
+    total = cells[[0, 1, 59]].sum(0)
+    assert np.allclose(
+        folder.store.matrix("summed").toarray()[0],
+        (total / np.linalg.norm(total, axis=1, keepdims=True)).ravel(),
+    )
+    assert np.allclose(folder.store.matrix("averaged"), [vectors[[0, 1, 59]].mean(0), vectors[2]])
 
 
 def test_an_input_that_holds_the_target_is_refused_through_any_chain(folder):

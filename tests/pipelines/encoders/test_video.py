@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from torchvision.models import optical_flow
 
 from pipelines.concurrency import interleave
-from pipelines.media import BadInput, containers, video
+from pipelines.media import BadInput, containers, sound, video
 from store import ReelfuseError
 from tests.projects import RESNET
 from tests.recordings import drifting, record, tone
@@ -19,7 +19,8 @@ FIELDS = "dimensions = 0\nsequence = true"
 
 
 def numbered(count):
-    return [np.full((32, 48, 3), 4 * n, np.uint8) for n in range(count)]
+    """No smaller, since x265's encoder corrupts its heap on frames under one of its blocks."""
+    return [np.full((128, 192, 3), 4 * n, np.uint8) for n in range(count)]
 
 
 def numbers(path, rate):
@@ -46,6 +47,35 @@ def test_each_tick_gets_the_frame_that_is_then_on_the_screen(folder, name, codec
 def test_a_variable_frame_rate_is_sampled_by_timestamp(folder):
     path = record(folder.path / "a.mkv", numbered(7), 25, times=[0, 40, 80, 120, 1500, 1540, 2100])
     assert numbers(path, 2) == [0, 3, 3, 4, 5]
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_frame_is_turned_and_mirrored_as_its_display_matrix_says(folder, degrees, mirrored):
+    pixels = drifting(0, 0, 1, (96, 64))[0]
+    with av.open(str(path := folder.path / "a.mp4"), "w") as file:
+        stream = file.add_stream("libx264", 3, {"crf": "5"}, width=96, height=64)
+        stream.set_display_rotation(degrees, hflip=mirrored)
+        file.mux([*stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels))), *stream.encode()])
+    [shown] = video.frames(str(path), 3)
+    assert (
+        np.abs(shown.astype(int) - np.rot90(pixels, degrees // 90)[:, :: -1 if mirrored else 1]).mean() < 15
+    )
+
+
+def test_joined_videos_and_sound_with_a_hole_fail(folder):
+    clip = record(folder.path / "a.ts", numbered(9)).read_bytes()
+    with pytest.raises(BadInput, match="start again"):
+        numbers(folder.write("joined.ts", 2 * clip), 3)
+    noise = np.random.default_rng(0).uniform(-1, 1, 160_000).astype(np.float32)
+    whole = record(folder.path / "a.flac", sound=noise).read_bytes()
+    third = len(whole) // 3
+    with pytest.raises(BadInput, match="damaged"):
+        list(
+            sound.windows(
+                str(folder.write("b.flac", whole[:third] + bytes(third) + whole[2 * third :])), 16_000, 10**6
+            )
+        )
 
 
 def test_the_real_videos_look_as_a_player_shows_them(shared_data):

@@ -1,0 +1,97 @@
+"""The default model: several kinds of model, blended by their out-of-fold predictions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from tqdm import tqdm
+
+from fusion.blending import Blend
+from fusion.estimator import Estimator, Predictor, Thresholds, Watch
+from fusion.inputs import Inputs, Rows
+from fusion.models.kernel import Kernel
+from fusion.models.linear import Logistic
+from fusion.models.members import Member, folds_of, out_of_fold
+from fusion.models.networks import GMU, Attention, Bilinear, Early
+from fusion.saving import State
+from fusion.tasks import Matrix, Task
+
+Trial = list[tuple[Estimator, list[str]]]
+
+
+@dataclass
+class Blended(Predictor):
+    task: Task
+    members: list[Member]
+    blend: Blend
+
+    def outputs(self, x: Inputs) -> Matrix:
+        return self.blend.apply(self.task, np.stack([member.outputs(x) for member in self.members]))
+
+    def shares(self, x: Inputs) -> Matrix | None:
+        """Those of its first gated member. An input that that one does not read has none."""
+        for member in self.members:
+            if len(member.widths) > 1 and (found := member.shares(x)) is not None:
+                shares = np.zeros((len(x), len(x.sources)))
+                shares[:, [list(x.sources).index(name) for name in member.widths]] = found
+                return shares
+        return None
+
+    def state(self) -> State:
+        return {"members": [member.state() for member in self.members], "blend": vars(self.blend)}
+
+
+class Auto(Estimator):
+    """The blend weighs each trial by what it adds, and its outputs are calibrated probabilities."""
+
+    name = "auto"
+    calibrated = True
+
+    trials: int = Field(5, ge=1, le=100)
+    folds: int = Field(5, ge=2, le=20)
+    thresholds: Thresholds = "tuned"
+
+    def learn(self, task: Task, train: Rows, dev: Rows, watch: Watch | None = None) -> Predictor:
+        fold_of = folds_of(task, train, self.folds, self.seed)
+        tried = [one for trial in islice(_portfolio(train.x), self.trials) for one in trial]
+        members, outputs = [], []
+        for number, (model, names) in enumerate(
+            tqdm(tried, self.name, unit=" models", leave=False, disable=None)
+        ):
+            seeded = model.changed(seed=(self.seed * 1000 + number) % 2**31)
+            member, unseen = out_of_fold(task, seeded, train.only(names), dev.only(names), fold_of)
+            members.append(member)
+            outputs.append(unseen)
+        return Blended(task, members, Blend.fit(task, np.stack(outputs), train.y))
+
+    def rebuild(self, task: Task, widths: list[int], state: State) -> Predictor:
+        return Blended(task, [Member.rebuild(task, one) for one in state["members"]], Blend(**state["blend"]))
+
+
+def _portfolio(x: Inputs) -> Iterator[Trial]:
+    """In the order of what each added in cross-validation on film genres. The networks skip sparse inputs."""
+    every = list(x.sources)
+    dense = [name for name in every if not x.sources[name].sparse]
+    # Dropping one of a handful of values is not noise, but the loss of the fact.
+    noise = 0.4 if max((x.widths[name] for name in dense), default=0) > 64 else 0
+    shared: dict[str, Any] = {"input_dropout": noise, "modality_dropout": 0.1, "learning_rate": 0.002}
+
+    def alone(name: str) -> Estimator:
+        if name not in dense:
+            return Logistic(c=0.01)
+        return Early(
+            layers=1, hidden=256, dropout=0.5, input_dropout=0.3 * (x.widths[name] > 64), learning_rate=0.002
+        )
+
+    yield [(Kernel(), every)]
+    if dense:
+        yield [(Early(layers=1, hidden=1024, dropout=0.5, input_dropout=noise), dense)]
+    if len(every) > 1 or not dense:
+        yield [(alone(name), [name]) for name in every]
+    for hidden in count(256, 64) if dense else []:
+        yield [(GMU(gate="features", hidden=min(hidden, 768), **shared), dense)]
+        yield [(Bilinear(hidden=min(hidden, 512), **shared), dense)]
+        yield [(Attention(hidden=min(hidden, 768), **shared), dense)]

@@ -1,0 +1,60 @@
+"""The models inside an ensemble, and their predictions for rows that they were not trained on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusion import folds
+from fusion.estimator import Estimator, Predictor
+from fusion.inputs import Inputs, Rows
+from fusion.saving import State
+from fusion.tasks import Matrix, Task
+
+
+@dataclass
+class Member(Predictor):
+    """One model over some of the inputs, trained once or once for each fold. Its outputs are their mean."""
+
+    model: Estimator
+    widths: dict[str, int]
+    predictors: list[Predictor]
+
+    def outputs(self, x: Inputs) -> Matrix:
+        return np.mean([one.outputs(x.only(list(self.widths))) for one in self.predictors], 0)
+
+    def shares(self, x: Inputs) -> Matrix | None:
+        found = [one.shares(x.only(list(self.widths))) for one in self.predictors]
+        return None if found[0] is None else np.mean(np.array(found), 0)
+
+    def state(self) -> State:
+        described = {"model": self.model.name, "settings": self.model.model_dump()}
+        return described | {"widths": self.widths, "predictors": [one.state() for one in self.predictors]}
+
+    @classmethod
+    def rebuild(cls, task: Task, state: State) -> "Member":
+        from fusion.models import MODELS
+
+        model, widths = MODELS[state["model"]](**state["settings"]), state["widths"]
+        return cls(
+            model, widths, [model.rebuild(task, list(widths.values()), one) for one in state["predictors"]]
+        )
+
+
+def out_of_fold(
+    task: Task, model: Estimator, train: Rows, dev: Rows, fold_of: Matrix
+) -> tuple[Member, Matrix]:
+    """Training stops on the dev rows, so a fold plays no part in the model that predicts it."""
+    whole = model.learn(task, train, dev) if model.exact else None
+    if whole and whole.left_out is not None:
+        return Member(model, train.x.widths, [whole]), whole.left_out
+    predictors, outputs = [], np.zeros(train.y.shape)
+    for fold in np.unique(fold_of).tolist():
+        held = fold_of == fold
+        predictor = model.changed(seed=(model.seed * 1009 + fold) % 2**31).learn(task, train.take(~held), dev)
+        outputs[held] = predictor.outputs(train.x.take(held))
+        predictors += [] if whole else [predictor]
+    return Member(model, train.x.widths, [whole] if whole else predictors), outputs
+
+
+def folds_of(task: Task, train: Rows, count: int, seed: int) -> Matrix:
+    return folds.assign(task, train, max(2, min(count, len(np.unique(train.groups)))), seed)

@@ -1,0 +1,95 @@
+"""An experiment's results as small tables, for the terminal, Dagster and the report."""
+
+from collections import defaultdict
+from typing import Any
+
+from fusion.metrics import METRICS
+from store import Store
+from store.reader import records
+
+Table = list[dict[str, Any]]
+
+SIGNIFICANT = 0.05
+
+
+def comparisons(store: Store, experiment: str) -> Table:
+    """With the thresholds that dev chose first, and then by rank."""
+    order = "bool_or(chosen) OVER (PARTITION BY thresholds) DESC, rank"
+    return records(store.sql(f"FROM comparisons WHERE experiment = ? ORDER BY {order}", [experiment]))
+
+
+def averages(
+    store: Store, experiment: str, split: str
+) -> dict[tuple[str, str], dict[tuple[Any, ...], float]]:
+    """For each model and its inputs, the mean over seeds by (metric, thresholds, label, condition)."""
+    query = (
+        "SELECT model, inputs, metric, thresholds, label, condition, avg(value) FROM metrics "
+        "WHERE experiment = ? AND split = ? AND fold IS NULL GROUP BY ALL"
+    )
+    found: dict[tuple[str, str], dict[tuple[Any, ...], float]] = defaultdict(dict)
+    for model, inputs, *key, value in store.sql(query, [experiment, split]).fetchall():
+        found[model, inputs][tuple(key)] = value
+    return found
+
+
+def ranking(rows: Table) -> Table:
+    """A line for each model, with the thresholds that dev chose, and its score with the others beside."""
+    first, table = rows[0], []
+    others = {(row["model"], row["inputs"]): row for row in rows if row["thresholds"] != first["thresholds"]}
+    everything = max((row["inputs"] for row in rows), key=len)
+    for row in (row for row in rows if row["thresholds"] == first["thresholds"]):
+        line = {
+            "model": row["model"],
+            "inputs": "all" if row["inputs"] == everything and "+" in everything else row["inputs"],
+            row["ranked_on"].replace("_", " ") + " " * (row["ranked_on"] == row["split"]): row["ranked_by"],
+            row["split"]: row["mean"],
+            **({"± seeds": row["deviation"]} if row["seeds"] > 1 else {}),
+            "95% interval": "" if row["low"] is None else f"{row['low']:.3f} – {row['high']:.3f}",
+            "p, to the first": row["p_value"],
+        }
+        if other := others.get((row["model"], row["inputs"])):
+            line[f"{other['thresholds']} thresholds"] = other["mean"]
+        table.append(line)
+    return table
+
+
+def caption(rows: Table) -> str:
+    first = rows[0]
+    thresholds = f" with {first['thresholds']} thresholds" if first["thresholds"] else ""
+    return f"{first['metric']}{thresholds}, ranked on the {first['ranked_on'].replace('_', '-')} rows"
+
+
+def recommendation(rows: Table) -> list[str]:
+    """In plain sentences. It compares like with like: every model with the same kind of thresholds."""
+    best, *others = (row for row in rows if row["thresholds"] == rows[0]["thresholds"])
+    sentences = [f"Use {title(best)}. Its {best['split']} {best['metric']} is {best['mean']:.3f}."]
+    singles = [row for row in others if "+" not in row["inputs"]]
+    if "+" not in best["inputs"] and len(singles) < len(others):
+        sentences.append("Fusion does not help here: one input alone ranks first.")
+    elif "+" in best["inputs"] and singles:
+        alone = singles[0]
+        gain = -METRICS[best["metric"]].sign * alone["gap"]
+        verdict = "Fusion helps" if gain > 0 and _differs(alone) else "Fusion has not been shown to help"
+        sentences.append(
+            f"{verdict}: the best input alone, {alone['inputs']}, scores {alone['mean']:.3f} "
+            f"(p = {alone['p_value']:.3f})."
+        )
+    if close := [title(row) for row in others if not _differs(row)]:
+        more = f" and {len(close) - 4} more" if len(close) > 4 else ""
+        sentences.append(f"These rows cannot tell it from {', '.join(close[:4])}{more}.")
+    if better := [row for row in others if _differs(row) and METRICS[best["metric"]].sign * row["gap"] > 0]:
+        sentences.append(
+            f"On the {best['split']} rows {title(better[0])} does better, so the ranking is unsteady. "
+            "Rank by `folds`, rather than switch on the strength of test rows."
+        )
+    if best["seeds"] == 1:
+        sentences.append("With one seed, the intervals leave out the luck of training; set `seeds` for that.")
+    return sentences
+
+
+def title(row: dict[str, Any]) -> str:
+    return f"{row['model']} on {row['inputs'].replace('+', ' + ')}"
+
+
+def _differs(row: dict[str, Any]) -> bool:
+    return row["p_value"] < SIGNIFICANT

@@ -1,0 +1,154 @@
+"""Training whatever an experiment still lacks, a model at a time, and comparing the results."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fusion import folds, metrics, saving, stored
+from fusion.estimator import Estimator
+from fusion.stored import Examples
+from fusion.study import comparison, scoring
+from fusion.study.plan import Candidate, Study
+from store import ReelfuseError, Store
+from store.errors import choices
+from store.hashing import hash_values
+from store.manifest import Fit, Index
+from store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+Refit = Callable[[list[str]], Mapping[str, Index]]
+"""From some train ids to the inputs as they are when their encoders have learnt from those alone."""
+
+
+@dataclass
+class Run:
+    writer: Writer
+    name: str
+    study: Study
+    data: str
+    """A hash of the rows and of the code."""
+    refit: Refit
+
+    def __post_init__(self) -> None:
+        self.fits: list[str] = []
+        self.searches: list[str] = []
+        self.trained = 0
+
+    @cached_property
+    def examples(self) -> Examples:
+        """All models are scored on the same rows, so a row that lacks one input counts against that input."""
+        study, store = self.study, Store(self.writer.root)
+        found = Examples.load(store, study.inputs, study.target, study.task, study.group)
+        if unused := store.manifest.datasets[study.dataset].rows - len(found.ids):
+            log.warning(
+                f"{unused:,} rows of {study.dataset} have no {study.target}, split or input, so are left out"
+            )
+        return found
+
+    def complete(self) -> str:
+        """Returns the file of the comparison."""
+        study, manifest, metric = self.study, self.writer.manifest, self._metric()
+        started = manifest.started.setdefault(self.name, [])
+        for fold in [None, *range(study.folds)]:
+            examples = None
+            for candidate, repeat in product(study.candidates, range(study.seeds)):
+                key = hash_values(
+                    self.data, candidate.identity, repeat, fold is not None and [fold, study.folds]
+                )
+                self.fits.append(key)
+                if key not in manifest.fits:
+                    examples = examples or self._examples_of(fold)
+                    model = self._searched(candidate).changed(seed=candidate.model.seed + repeat)
+                    manifest.fits[key] = self._fit(f"fits/{key}", candidate, model, examples, fold)
+                    started.append(key)
+                    self.writer.checkpoint()
+                    self.trained += 1
+        self.searches = [self._search_key(one) for one in study.candidates if one.search]
+        table = comparison.compare(
+            self.writer.root, [manifest.fits[key] for key in self.fits], self.examples, metric
+        )
+        return self._keep(table, f"experiments/{self.name}")
+
+    def _metric(self) -> str:
+        kind = self.examples.task.kind
+        valid = [name for name, metric in metrics.METRICS.items() if kind in metric.kinds]
+        if (name := self.study.metric or metrics.DEFAULT[kind]) not in valid:
+            raise ReelfuseError(f"A {kind} task has no metric '{name}'. {choices(name, valid)}")
+        return name
+
+    def _examples_of(self, fold: int | None) -> Examples:
+        if fold is None:
+            return self.examples
+        whole = self.examples
+        found = whole.holding_out(
+            folds.assign(whole.task, whole.rows("train"), self.study.folds, seed=0) == fold
+        )
+        if not (again := self.refit(found.ids[found.splits == "train"].tolist())):
+            return found
+        refitted = stored.inputs(Store(self.writer.root), again, found.ids.tolist())
+        return replace(found, x=replace(found.x, sources=found.x.sources | refitted.sources))
+
+    def _search_key(self, candidate: Candidate) -> str:
+        """Without the number of trials, so that asking for more goes on from those that are done."""
+        search = candidate.search and replace(candidate.search, trials=0)
+        return hash_values(self.data, replace(candidate, search=search).identity)
+
+    def _searched(self, candidate: Candidate) -> Estimator:
+        if not candidate.search:
+            return candidate.model
+        from fusion.study.search import best_options
+
+        manifest, key = self.writer.manifest, self._search_key(candidate)
+        manifest.started[self.name].append(key)
+        train, dev = (self.examples.rows(split).only(candidate.inputs) for split in ("train", "dev"))
+        done = manifest.searches.setdefault(key, [])
+        return best_options(
+            candidate.model, candidate.search, self.examples.task, train, dev, done, self.writer.checkpoint
+        )
+
+    def _fit(
+        self, folder: str, candidate: Candidate, model: Estimator, examples: Examples, fold: int | None
+    ) -> Fit:
+        began = time.monotonic()
+        train, dev = (examples.rows(split).only(candidate.inputs) for split in ("train", "dev"))
+        model.fit_rows(examples.task, train, dev)
+        seconds = time.monotonic() - began
+        title = f"{candidate.name} on {'+'.join(candidate.inputs)}, seed {model.seed}" + f", fold {fold}" * (
+            fold is not None
+        )
+        history = model.fitted.predictor.history
+        log.debug(
+            f"{title}: {seconds:.1f} s" + (f", best at epoch {np.argmax(history) + 1}" if history else "")
+        )
+        whose = {
+            "model": pa.scalar(candidate.name),
+            "inputs": pa.scalar("+".join(candidate.inputs)),
+            "seed": pa.scalar(model.seed, pa.int32()),
+            "fold": pa.scalar(fold, pa.int32()),
+        }
+        tables = scoring.tables(model, examples)
+        for view, (column, value) in product(tables, whose.items()):
+            tables[view] = tables[view].append_column(column, pa.repeat(value, len(tables[view])))
+        model.save(saved := self.writer.draft(""))
+        return Fit(
+            model=candidate.name,
+            inputs=candidate.inputs,
+            seed=model.seed,
+            fold=fold,
+            seconds=round(seconds, 3),
+            config=self.writer.keep(saved / saving.CONFIG, folder),
+            weights=self.writer.keep(saved / saving.WEIGHTS, folder),
+            **{view: self._keep(table, folder) for view, table in tables.items()},
+        )
+
+    def _keep(self, table: pa.Table, folder: str) -> str:
+        pq.write_table(table, draft := self.writer.draft())
+        return self.writer.keep(draft, folder)

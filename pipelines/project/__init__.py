@@ -1,0 +1,121 @@
+"""The project file, `reelfuse.toml`, read and checked."""
+
+import keyword
+import re
+import tomllib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from pipelines.project import embeddings, experiments
+from pipelines.project.checking import Strict, in_order, lookup, validated
+from pipelines.project.embeddings import EmbeddingSettings
+from pipelines.project.experiments import ExperimentSettings
+from pipelines.sources import SOURCES, Source
+from store import ReelfuseError
+from store.reader import FOLDER
+from store.views import SHARED_VIEWS
+
+FILE = "reelfuse.toml"
+FILES_SUFFIX = "_files"
+"""Ends the name of the observed source that stands for an asset's files."""
+
+# Dagster passes an upstream asset as a Python parameter, and refuses these as its name.
+_DAGSTER = (
+    "arg_dict bool conf config context dict float input input_arg_dict int meta output output_arg_dict "
+    "str type"
+)
+RESERVED = {*SHARED_VIEWS, *_DAGSTER.split(), *filter(str.islower, keyword.kwlist)}
+
+
+class _Document(Strict):
+    allow_private_urls: bool = False
+    datasets: dict[str, dict[str, Any]] = Field(min_length=1)
+    datasheets: dict[str, dict[str, Any]] = {}
+    embeddings: dict[str, dict[str, Any]] = {}
+    experiments: dict[str, dict[str, Any]] = {}
+
+
+class _OfDataset(Strict):
+    dataset: str
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    allow_private_urls: bool
+    datasets: dict[str, Source]
+    """Each comes after those that it reads."""
+    datasheets: dict[str, str]
+    """Each one's dataset."""
+    embeddings: dict[str, EmbeddingSettings]
+    """Likewise."""
+    experiments: dict[str, ExperimentSettings]
+
+    @property
+    def root(self) -> Path:
+        """The store's folder."""
+        return self.folder / FOLDER
+
+    @property
+    def dagster_home(self) -> Path:
+        """In the store, so that deleting one cannot leave the other behind."""
+        return self.root / ".dagster"
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.datasets, *self.datasheets, *self.embeddings, *self.experiments]
+
+    def media_folders(self, dataset: str) -> list[Path]:
+        source = self.datasets[dataset]
+        inherited = [folder for name in source.upstream for folder in self.media_folders(name)]
+        return list(dict.fromkeys(source.media_folders(self.folder) + inherited))
+
+
+def load(folder: Path) -> Project:
+    path = folder.resolve() / FILE
+    if not path.is_file():
+        raise ReelfuseError(
+            f"There is no {FILE} in {path.parent}. Run `reelfuse init TABLE` or `reelfuse demo`."
+        )
+    try:
+        document = validated(_Document, tomllib.loads(path.read_text(encoding="utf-8-sig")), "the top level")
+        _check_names([*document.datasets, *document.datasheets, *document.embeddings, *document.experiments])
+        datasets = _datasets(document.datasets)
+        datasheets = {name: _datasheet(name, table, datasets) for name, table in document.datasheets.items()}
+        embedded = embeddings.read(document.embeddings, datasets)
+        studies = {
+            name: experiments.read(name, table, datasets, embedded)
+            for name, table in document.experiments.items()
+        }
+    except (ReelfuseError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ReelfuseError(f"{FILE}: {error}") from error
+    return Project(path.parent, document.allow_private_urls, datasets, datasheets, embedded, studies)
+
+
+def _check_names(names: list[str]) -> None:
+    for name, uses in Counter([*names, *RESERVED, *(name + FILES_SUFFIX for name in names)]).items():
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+            raise ReelfuseError(f"'{name}' cannot name an asset. Use a-z, then a-z, 0-9 and _.")
+        if uses > 1:
+            raise ReelfuseError(f"The name '{name}' is taken by another asset, or reserved. Choose another.")
+
+
+def _datasets(tables: dict[str, dict[str, Any]]) -> dict[str, Source]:
+    datasets = {}
+    for name, table in tables.items():
+        where = f"[datasets.{name}]"
+        source = lookup(SOURCES, table.pop("source", "table"), where, "source")
+        datasets[name] = validated(source, table, where, also=["source"])
+        for upstream in datasets[name].upstream:
+            lookup(tables, upstream, where, "dataset")
+    return {name: datasets[name] for name in in_order({n: one.upstream for n, one in datasets.items()})}
+
+
+def _datasheet(name: str, table: dict[str, Any], datasets: dict[str, Source]) -> str:
+    dataset = validated(_OfDataset, table, f"[datasheets.{name}]").dataset
+    lookup(datasets, dataset, f"[datasheets.{name}]", "dataset")
+    return dataset

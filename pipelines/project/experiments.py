@@ -1,0 +1,135 @@
+"""The project file's experiments."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from fusion import MODELS, Single
+from fusion.metrics import METRICS
+from fusion.study.plan import PAPER_TRIALS, Candidate, Search, Study
+from fusion.tasks import Kind
+from pipelines.project.checking import Strict, lookup, validated
+from pipelines.project.embeddings import EmbeddingSettings
+from pipelines.sources import Source
+from pipelines.sources.source import Names
+from store import ReelfuseError
+
+# Past this, an ablation leaves out one input at a time.
+MOST_INPUTS_FOR_ALL_SUBSETS = 4
+
+Trials = Annotated[int, Field(ge=0, le=10_000, strict=True)] | Literal["paper"]
+
+
+class Published(Strict):
+    """A paper's figures for one of the models, by metric."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, float]
+
+    model: str
+    inputs: Names = []
+
+
+class _Experiment(Strict):
+    inputs: Names = Field(min_length=1)
+    target: str
+    models: Names = Field(["auto"], min_length=1)
+    task: Kind | None = None
+    metric: str | None = None
+    seed: int = 0
+    seeds: int = Field(1, ge=1, le=100)
+    folds: Literal[0] | Annotated[int, Field(ge=2, le=100)] = 0
+    group: str | None = None
+    ablation: bool = False
+    search: Trials = 0
+    defaults: dict[str, Any] = {}
+    options: dict[str, dict[str, Any]] = {}
+    published: list[Published] = []
+
+
+class _Variant(Strict):
+    """What an entry of `options` says besides the model's own options."""
+
+    model: str
+    inputs: Names = []
+    search: Trials
+
+
+@dataclass(frozen=True)
+class ExperimentSettings:
+    study: Study
+    published: list[Published]
+
+
+def read(
+    name: str, table: dict[str, Any], datasets: dict[str, Source], embeddings: dict[str, EmbeddingSettings]
+) -> ExperimentSettings:
+    where = f"[experiments.{name}]"
+    given = validated(_Experiment, table, where)
+    inputs, target = list(dict.fromkeys(given.inputs)), given.target.strip()
+    dataset, *others = sorted({lookup(embeddings, one, where, "embedding").dataset for one in inputs})
+    if others:
+        raise ReelfuseError(
+            f"{where} mixes embeddings of {dataset} and {others[0]}. Join those with source `sql`."
+        )
+    for one in inputs:
+        if target.lower() in map(str.lower, _columns_behind(one, embeddings)):
+            raise ReelfuseError(f"{where}: its input '{one}' is made from its target, '{target}'.")
+
+    names = dict.fromkeys([*given.models, Single.name])
+    for one in [*given.options, *(figures.model for figures in given.published)]:
+        lookup(names, one, where, "model among its `models` named")
+    for metric in filter(
+        None, [given.metric, *(key for one in given.published for key in one.model_extra or {})]
+    ):
+        lookup(METRICS, metric, where, "metric")
+    candidates = [one for model in names for one in _candidates(name, model, given, inputs)]
+    for key in given.defaults.keys() - {key for one in candidates for key in type(one.model).model_fields}:
+        raise ReelfuseError(f"[experiments.{name}.defaults]: none of its models has an option '{key}'.")
+    group = given.group or datasets[dataset].group
+    study = Study(
+        dataset,
+        inputs,
+        target,
+        candidates,
+        given.task,
+        given.seeds,
+        given.folds,
+        group and group.strip(),
+        given.metric,
+    )
+    return ExperimentSettings(study, given.published)
+
+
+def _candidates(experiment: str, name: str, given: _Experiment, every: list[str]) -> list[Candidate]:
+    where, options = f"[experiments.{experiment}.options.{name}]", dict(given.options.get(name, {}))
+    own = {key: options.pop(key) for key in _Variant.model_fields if key in options}
+    variant = validated(_Variant, {"model": name, "search": given.search} | own, where)
+    kind = lookup(MODELS, variant.model, where if "model" in own else f"[experiments.{experiment}]", "model")
+    defaults = {key: value for key, value in given.defaults.items() if key in kind.model_fields}
+    model = validated(
+        kind, {"seed": given.seed} | defaults | options, where, also=list(_Variant.model_fields)
+    )
+    if model.task not in (None, given.task):
+        raise ReelfuseError(f"{where}: all models have one `task`. Set it in [experiments.{experiment}].")
+    for one in variant.inputs:
+        lookup(dict.fromkeys(every), one, where, "input of the experiment named")
+    inputs = [one for one in every if one in (variant.inputs or every)]
+
+    sizes = [1] if kind is Single else [len(inputs)]
+    if given.ablation and kind is not Single:
+        least = 1 if len(inputs) <= MOST_INPUTS_FOR_ALL_SUBSETS else len(inputs) - 1
+        sizes = list(range(len(inputs), least - 1, -1))
+    search = Search(PAPER_TRIALS, paper=True) if variant.search == "paper" else Search(variant.search)
+    return [
+        Candidate(name, model, list(some), search if search.trials else None)
+        for size in sizes
+        for some in combinations(inputs, size)
+    ]
+
+
+def _columns_behind(name: str, embeddings: dict[str, EmbeddingSettings]) -> list[str]:
+    settings = embeddings[name]
+    return _columns_behind(settings.source, embeddings) if settings.source else settings.columns

@@ -1,0 +1,103 @@
+"""The single items that a report shows, each with its picture."""
+
+import base64
+import io
+from typing import Any, NamedTuple
+
+from pipelines.media import BadInput, files
+from pipelines.media.image import upright
+from pipelines.report.findings import Findings
+from store.quoting import identifier, parquet
+from store.reader import records
+
+SHOWN = 6
+THUMBNAIL = (240, 300)
+TITLES = ("title", "name")
+MAX_TEXT = 170
+_OF_THE_FIT = "experiment = $1 AND split = $2 AND seed = $3"
+
+
+class Card(NamedTuple):
+    title: str
+    text: str
+    picture: str
+    """A data URL, or empty."""
+    facts: list[tuple[str, str]]
+
+
+def leaning(findings: Findings) -> dict[str, list[Card]]:
+    """For each input, the items that lean on it most, of those that have every input."""
+    if not (gated := findings.gated):
+        return {}
+    query = (
+        f"SELECT id, share FROM (FROM shares WHERE {_OF_THE_FIT} AND model = $4 AND inputs = $5) "
+        f"QUALIFY min(share) OVER (PARTITION BY id) > 0 AND input = $6 ORDER BY share DESC, id LIMIT {SHOWN}"
+    )
+    found = {}
+    for name in gated["inputs"].split("+"):
+        rows = findings.store.sql(query, [*_parameters(findings, gated), name]).fetchall()
+        found[name] = [_card(findings, one, [(name, f"{share:.0%}")]) for one, share in rows]
+    return {name: cards for name, cards in found.items() if cards}
+
+
+def rescued(findings: Findings) -> list[Card]:
+    """Items whose labels the best fusion has exactly right, and every input alone has wrong."""
+    if not (best := findings.best_fusion):
+        return []
+    predicted = best["thresholds"] or "fixed"
+    query = f"""
+        WITH answers AS (
+            SELECT id, model = 'single' AS alone, inputs, bool_and({predicted} = truth) AS correct,
+                string_agg(label, ', ' ORDER BY label) FILTER ({predicted} = 1) AS said
+            FROM {_predictions(findings, best)} WHERE split = $1 AND label NOT NULL GROUP BY ALL
+        )
+        SELECT id, list([if(alone, inputs || ' alone', 'fused'), ifnull(said, 'none')] ORDER BY alone, inputs)
+        FROM answers GROUP BY id HAVING bool_and(correct <> alone) ORDER BY hash(id) LIMIT {SHOWN}
+    """
+    return [_card(findings, one, said) for one, said in findings.store.sql(query, [best["split"]]).fetchall()]
+
+
+def _predictions(findings: Findings, best: dict[str, Any]) -> str:
+    """The files, since the view has only each model's own thresholds."""
+    keys = [(best["model"], best["inputs"]), *(key for key in findings.fits if key[0] == "single")]
+    return parquet(findings.store.root / findings.fits[key][0].predictions for key in keys)
+
+
+def _parameters(findings: Findings, row: dict[str, Any]) -> list[Any]:
+    seed = findings.fits[row["model"], row["inputs"]][0].seed
+    return [findings.name, row["split"], seed, row["model"], row["inputs"]]
+
+
+def _card(findings: Findings, one: str, facts: list[tuple[str, str]]) -> Card:
+    project, dataset = findings.project, findings.study.dataset
+    [row] = records(findings.store.sql(f"FROM {identifier(dataset)} WHERE id = ?", [one]))
+    cells = {name.lower(): value for name, value in row.items() if value}
+    columns = {
+        takes: [
+            cells[column.lower()]
+            for settings in project.embeddings.values()
+            if settings.dataset == dataset and settings.encoder.takes == takes
+            for column in settings.columns
+            if column.lower() in cells
+        ]
+        for takes in ("text", "files")
+    }
+    title = next((str(cells[name]) for name in TITLES if name in cells), one)
+    text = next((str(cell) for cell in columns["text"] if cell != title), "")
+    located = files.Locator(project.root, project.media_folders(dataset)).locate(columns["files"])
+    picture = next(filter(None, map(_thumbnail, located)), "")
+    return Card(
+        title, text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT].rpartition(' ')[0]} …", picture, facts
+    )
+
+
+def _thumbnail(file: files.Located) -> str:
+    if not file.path or not file.hash:
+        return ""
+    try:
+        picture = upright(files.read(file.path, file.hash))
+    except BadInput:
+        return ""
+    picture.thumbnail(THUMBNAIL)
+    picture.save(content := io.BytesIO(), "JPEG", quality=75)
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -1,0 +1,86 @@
+"""A report's three formats. In each, users' labels and titles stay text."""
+
+import re
+from collections.abc import Callable
+
+from pipelines.markdown import markdown_table, plain
+from pipelines.report.findings import Findings, Section
+
+STAMP = "Written by reelfuse report"
+LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "–": "--",
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+}
+
+
+def cell(value: object) -> str:
+    return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def _html(experiments: list[Findings]) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    from pipelines.report import charts, items
+
+    pages = Environment(
+        loader=PackageLoader(__name__.rpartition(".")[0], ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["cell"] = cell
+    return pages.get_template("page.html").render(
+        experiments=experiments, stamp=STAMP, charts=charts, items=items
+    )
+
+
+def _markdown(experiments: list[Findings]) -> str:
+    blocks = [f"<!-- {STAMP} -->"]
+    for one in experiments:
+        blocks += [f"# {one.name}", plain(" ".join(one.recommendation))]
+        blocks += [f"> {plain(caution)}." for caution in one.cautions]
+        for section in one.sections:
+            blocks += [f"## {section.title}", plain(section.note), markdown_table(section.table, cell=400)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _latex(experiments: list[Findings]) -> str:
+    tables = [_latex_table(one.name, section) for one in experiments for section in one.sections]
+    return "\n\n".join([f"% {STAMP}. It needs \\usepackage{{booktabs}}.", *tables]) + "\n"
+
+
+def _latex_table(experiment: str, section: Section) -> str:
+    header = list(section.table[0])
+    columns = "".join("l" if isinstance(value, str) else "r" for value in section.table[0].values())
+    first, *lines = (
+        " & ".join(map(_escaped, row)) + r" \\" for row in [header, *(row.values() for row in section.table)]
+    )
+    caption = _escaped(f"{experiment}: {section.title.lower()}. {section.note}")
+    return "\n".join(
+        [
+            rf"\begin{{table}}\centering\caption{{{caption}}}",
+            *(rf"\begin{{tabular}}{{{columns}}}\toprule", first, r"\midrule", *lines),
+            r"\bottomrule\end{tabular}\end{table}",
+        ]
+    )
+
+
+def _escaped(value: object) -> str:
+    return re.sub(".", lambda one: LATEX.get(one[0], one[0]), " ".join(cell(value).split()))
+
+
+WRITERS: dict[str, tuple[str, Callable[[list[Findings]], str]]] = {
+    "html": (".html", _html),
+    "markdown": (".md", _markdown),
+    "latex": (".tex", _latex),
+}
