@@ -69,7 +69,7 @@ class Estimator(BaseModel):
     exact: ClassVar[bool] = False
     """Whether it has one solution, so that a mean over folds is no better than one fit to all the rows."""
 
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(0, ge=0, lt=2**32)
     task: Kind | None = None
     thresholds: Thresholds = "fixed"
     """Which ones `predict` uses. An experiment scores both."""

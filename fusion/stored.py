@@ -54,6 +54,11 @@ class Examples:
             targets,
             inputs(store, embeddings, ids),
         )
+        if parted := _parted(groups, splits):
+            raise ReelfuseError(
+                f"The {parted} is in more than one split, so a model could learn it by heart. "
+                f'Set group = "{group}" in the dataset, where it decides the split.'
+            )
         if "dev" not in splits:
             held = folds.held_out(found.task, found.rows("train"), seed=0)
             found.splits[np.flatnonzero(found.splits == "train")[held]] = "dev"
@@ -73,6 +78,14 @@ class Examples:
         splits = np.where(self.splits == "test", "", self.splits)
         splits[np.flatnonzero(splits == "train")[held]] = "held_out"
         return replace(self, splits=splits)
+
+
+def _parted(groups: list[str], splits: list[str]) -> str | None:
+    first: dict[str, str] = {}
+    return next(
+        (one for one, split in zip(groups, splits, strict=True) if first.setdefault(one, split) != split),
+        None,
+    )
 
 
 def inputs(store: Store, embeddings: Mapping[str, Index], ids: Sequence[str]) -> Inputs:

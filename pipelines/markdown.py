@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from fusion.study.results import figure
 from pipelines.web.errors import public
 
 MAX_CELL = 80
@@ -30,7 +31,7 @@ def markdown_table(rows: Sequence[Mapping[str, object]], cell: int = MAX_CELL) -
 
 
 def _cell(value: object, limit: int) -> str:
-    text = f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+    text = figure(value) if isinstance(value, float) else "" if value is None else str(value)
     # A signed URL's token would otherwise be kept in the history.
     text = re.sub(r"\b[a-zA-Z][\w+]{1,20}://\S+", lambda url: public(url[0]), text[: 100 * limit])
     return plain(text if len(text) <= limit else text[: limit - 1] + "…")

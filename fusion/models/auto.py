@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import compress, count, islice
 from typing import Any
 
 import numpy as np
@@ -22,14 +22,32 @@ from fusion.tasks import Matrix, Task
 Trial = list[tuple[Estimator, list[str]]]
 
 
+# The blend has learnt what to do without an input only if this many of its rows lacked it.
+SEEN_MISSING = 50
+KEPT_ROWS = 5000
+
+
 @dataclass
 class Blended(Predictor):
     task: Task
     members: list[Member]
     blend: Blend
+    expected: Matrix
+    """[inputs]: those that next to no train row lacked."""
+    unseen: Matrix
+    """[members, rows, labels]: out-of-fold outputs for some train rows, whose targets are `y`."""
+    y: Matrix
 
     def outputs(self, x: Inputs) -> Matrix:
-        return self.blend.apply(self.task, np.stack([member.outputs(x) for member in self.members]))
+        """Without an expected input, the usual blend would pass its members' doubt off as a "no"."""
+        outputs = np.stack([member.outputs(x) for member in self.members])
+        blended, lacking = self.blend.apply(self.task, outputs), self.expected & ~x.present
+        for pattern in np.unique(lacking[lacking.any(1)], axis=0):
+            names, rows = set(compress(x.sources, pattern)), (lacking == pattern).all(1)
+            if able := [n for n, member in enumerate(self.members) if names.isdisjoint(member.widths)]:
+                blend = Blend.fit(self.task, self.unseen[able].astype(float), self.y)
+                blended[rows] = blend.apply(self.task, outputs[able][:, rows])
+        return blended
 
     def shares(self, x: Inputs) -> Matrix | None:
         """Those of its first gated member. An input that that one does not read has none."""
@@ -41,7 +59,8 @@ class Blended(Predictor):
         return None
 
     def state(self) -> State:
-        return {"members": [member.state() for member in self.members], "blend": vars(self.blend)}
+        parts = {"members": [member.state() for member in self.members], "blend": vars(self.blend)}
+        return parts | {"expected": self.expected, "unseen": self.unseen, "y": self.y}
 
 
 class Auto(Estimator):
@@ -65,10 +84,17 @@ class Auto(Estimator):
             member, unseen = out_of_fold(task, seeded, train.only(names), dev.only(names), fold_of)
             members.append(member)
             outputs.append(unseen)
-        return Blended(task, members, Blend.fit(task, np.stack(outputs), train.y))
+        stacked, kept = (
+            np.stack(outputs),
+            np.random.default_rng(self.seed).permutation(len(train))[:KEPT_ROWS],
+        )
+        expected = (~train.x.present).sum(0) < SEEN_MISSING
+        blend = Blend.fit(task, stacked, train.y)
+        return Blended(task, members, blend, expected, stacked[:, kept].astype(np.float32), train.y[kept])
 
     def rebuild(self, task: Task, widths: list[int], state: State) -> Predictor:
-        return Blended(task, [Member.rebuild(task, one) for one in state["members"]], Blend(**state["blend"]))
+        members = [Member.rebuild(task, one) for one in state["members"]]
+        return Blended(task, members, Blend(**state["blend"]), state["expected"], state["unseen"], state["y"])
 
 
 def _portfolio(x: Inputs) -> Iterator[Trial]:

@@ -12,6 +12,11 @@ Table = list[dict[str, Any]]
 SIGNIFICANT = 0.05
 
 
+def figure(value: float) -> str:
+    """Three decimals, or two digits where those would leave fewer."""
+    return f"{value:.3f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"
+
+
 def comparisons(store: Store, experiment: str) -> Table:
     """With the thresholds that dev chose first, and then by rank."""
     order = "bool_or(chosen) OVER (PARTITION BY thresholds) DESC, rank"
@@ -36,16 +41,16 @@ def ranking(rows: Table) -> Table:
     """A line for each model, with the thresholds that dev chose, and its score with the others beside."""
     first, table = rows[0], []
     others = {(row["model"], row["inputs"]): row for row in rows if row["thresholds"] != first["thresholds"]}
-    everything = max((row["inputs"] for row in rows), key=len)
+    every = {name for row in rows for name in row["inputs"].split("+")}
     for row in (row for row in rows if row["thresholds"] == first["thresholds"]):
         line = {
             "model": row["model"],
-            "inputs": "all" if row["inputs"] == everything and "+" in everything else row["inputs"],
+            "inputs": "all" if row["inputs"].count("+") + 1 == len(every) > 1 else row["inputs"],
             row["ranked_on"].replace("_", " ") + " " * (row["ranked_on"] == row["split"]): row["ranked_by"],
             row["split"]: row["mean"],
             **({"± seeds": row["deviation"]} if row["seeds"] > 1 else {}),
-            "95% interval": "" if row["low"] is None else f"{row['low']:.3f} – {row['high']:.3f}",
-            "p, to the first": row["p_value"],
+            "95% interval": "" if row["low"] is None else f"{figure(row['low'])} – {figure(row['high'])}",
+            "p, to the first": _p(row),
         }
         if other := others.get((row["model"], row["inputs"])):
             line[f"{other['thresholds']} thresholds"] = other["mean"]
@@ -62,25 +67,31 @@ def caption(rows: Table) -> str:
 def recommendation(rows: Table) -> list[str]:
     """In plain sentences. It compares like with like: every model with the same kind of thresholds."""
     best, *others = (row for row in rows if row["thresholds"] == rows[0]["thresholds"])
-    sentences = [f"Use {title(best)}. Its {best['split']} {best['metric']} is {best['mean']:.3f}."]
-    singles = [row for row in others if "+" not in row["inputs"]]
-    if "+" not in best["inputs"] and len(singles) < len(others):
-        sentences.append("Fusion does not help here: one input alone ranks first.")
-    elif "+" in best["inputs"] and singles:
-        alone = singles[0]
-        gain = -METRICS[best["metric"]].sign * alone["gap"]
-        verdict = "Fusion helps" if gain > 0 and _differs(alone) else "Fusion has not been shown to help"
+    sentences = [f"Use {title(best)}. Its {best['split']} {best['metric']} is {figure(best['mean'])}."]
+    if best["low"] is None:
+        return [
+            *sentences,
+            f"The {best['split']} rows, or their groups, are too few or too alike to say how sure that is.",
+        ]
+    sign, alone = METRICS[best["metric"]].sign, [row for row in others if "+" not in row["inputs"]]
+    if "+" not in best["inputs"] and len(alone) < len(others):
+        sentences.append("Fusion has not been shown to help: one input alone ranks first.")
+    elif "+" in best["inputs"] and alone:
+        # It has to beat them all, so the one that is told of is the hardest to beat.
+        rival = max(alone, key=lambda row: sign * row["mean"])
+        helps = all(_differs(row) and sign * row["gap"] < 0 for row in alone)
         sentences.append(
-            f"{verdict}: the best input alone, {alone['inputs']}, scores {alone['mean']:.3f} "
-            f"(p = {alone['p_value']:.3f})."
+            f"Fusion {'helps' if helps else 'has not been shown to help'}: the best with one input, "
+            f"{title(rival)}, scores {figure(rival['mean'])} (p: {_p(rival)})."
         )
     if close := [title(row) for row in others if not _differs(row)]:
         more = f" and {len(close) - 4} more" if len(close) > 4 else ""
         sentences.append(f"These rows cannot tell it from {', '.join(close[:4])}{more}.")
-    if better := [row for row in others if _differs(row) and METRICS[best["metric"]].sign * row["gap"] > 0]:
+    if better := [row for row in others if _differs(row) and sign * row["gap"] > 0]:
+        advice = "Rank by `folds`, but do" if best["ranked_on"] == "dev" else "Do"
         sentences.append(
             f"On the {best['split']} rows {title(better[0])} does better, so the ranking is unsteady. "
-            "Rank by `folds`, rather than switch on the strength of test rows."
+            f"{advice} not switch on the strength of test rows."
         )
     if best["seeds"] == 1:
         sentences.append("With one seed, the intervals leave out the luck of training; set `seeds` for that.")
@@ -92,4 +103,8 @@ def title(row: dict[str, Any]) -> str:
 
 
 def _differs(row: dict[str, Any]) -> bool:
-    return row["p_value"] < SIGNIFICANT
+    return row["p_value"] is not None and row["p_value"] < SIGNIFICANT
+
+
+def _p(row: dict[str, Any]) -> str:
+    return "" if row["p_value"] is None else "< 0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}"

@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 from fusion import folds, metrics, saving, stored
 from fusion.estimator import Estimator
 from fusion.stored import Examples
-from fusion.study import comparison, scoring
+from fusion.study import scoring
+from fusion.study.comparison import Comparison
 from fusion.study.plan import Candidate, Study
 from store import ReelfuseError, Store
 from store.errors import choices
@@ -55,11 +56,18 @@ class Run:
 
     def complete(self) -> str:
         """Returns the file of the comparison."""
-        study, manifest, metric = self.study, self.writer.manifest, self._metric()
+        metric = self._metric()
+        self._train(self.study.candidates)
+        self._train(self._control(self._compared(metric)))
+        self.searches = [self._search_key(one) for one in self.study.candidates if one.search]
+        return self._keep(self._compared(metric).table(), f"experiments/{self.name}")
+
+    def _train(self, candidates: list[Candidate]) -> None:
+        study, manifest = self.study, self.writer.manifest
         started = manifest.started.setdefault(self.name, [])
         for fold in [None, *range(study.folds)]:
             examples = None
-            for candidate, repeat in product(study.candidates, range(study.seeds)):
+            for candidate, repeat in product(candidates, range(study.seeds)):
                 key = hash_values(
                     self.data, candidate.identity, repeat, fold is not None and [fold, study.folds]
                 )
@@ -71,11 +79,20 @@ class Run:
                     started.append(key)
                     self.writer.checkpoint()
                     self.trained += 1
-        self.searches = [self._search_key(one) for one in study.candidates if one.search]
-        table = comparison.compare(
-            self.writer.root, [manifest.fits[key] for key in self.fits], self.examples, metric
-        )
-        return self._keep(table, f"experiments/{self.name}")
+
+    def _compared(self, metric: str) -> Comparison:
+        fits = [self.writer.manifest.fits[key] for key in self.fits]
+        return Comparison(self.writer.root, fits, self.examples, metric)
+
+    def _control(self, compared: Comparison) -> list[Candidate]:
+        """The best fusion on the best input alone. Without it, a better model would pass for fusion."""
+        known = {(one.name, "+".join(one.inputs)): one for one in self.study.candidates}
+        ranked = [known[key] for key in next(iter(compared.rankings.values()))]
+        fused = next((one for one in ranked if len(one.inputs) > 1), None)
+        alone = next((one.inputs for one in ranked if len(one.inputs) == 1), None)
+        if not fused or not alone or (fused.name, alone[0]) in known:
+            return []
+        return [Candidate(fused.name, self._searched(fused), alone)]
 
     def _metric(self) -> str:
         kind = self.examples.task.kind

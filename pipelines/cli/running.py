@@ -24,7 +24,7 @@ Next:
   reelfuse status      # edit a plot in movies.csv, and see what goes stale
   reelfuse run         # which then encodes that one row
   reelfuse report      # one page on which inputs and which model matter
-  reelfuse sql "SELECT label, value FROM metrics WHERE model = 'concat' AND split = 'test' AND metric = 'ap'"
+  reelfuse sql "SELECT inputs, label, value FROM metrics WHERE split = 'test' AND metric = 'ap' LIMIT 6"
 
 For your own data: reelfuse init TABLE"""
 

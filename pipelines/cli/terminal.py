@@ -11,6 +11,8 @@ from rich.table import Table
 from rich.text import Text
 from tqdm import tqdm
 
+from fusion.study.results import figure
+
 
 class _AboveTheBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -46,7 +48,7 @@ def print_table(rows: Sequence[Mapping[str, str | float | Text | None]], title: 
     for row in rows:
         table.add_row(
             *(
-                v if isinstance(v, Text) else Text(f"{v:.3f}" if isinstance(v, float) else v or "")
+                v if isinstance(v, Text) else Text(figure(v) if isinstance(v, float) else v or "")
                 for v in row.values()
             )
         )

@@ -38,7 +38,7 @@ class _Experiment(Strict):
     models: Names = Field(["auto"], min_length=1)
     task: Kind | None = None
     metric: str | None = None
-    seed: int = 0
+    seed: int = Field(0, ge=0, lt=2**31)
     seeds: int = Field(1, ge=1, le=100)
     folds: Literal[0] | Annotated[int, Field(ge=2, le=100)] = 0
     group: str | None = None
@@ -100,7 +100,18 @@ def read(
         group and group.strip(),
         given.metric,
     )
-    return ExperimentSettings(study, given.published)
+    return ExperimentSettings(study, [_matched(where, one, candidates) for one in given.published])
+
+
+def _matched(where: str, figures: Published, candidates: list[Candidate]) -> Published:
+    """With the inputs of the one candidate that the figures are for."""
+    named = [one.inputs for one in candidates if one.name == figures.model]
+    wanted = set(figures.inputs) or {name for inputs in named for name in inputs}
+    for inputs in (inputs for inputs in named if set(inputs) == wanted):
+        return figures.model_copy(update={"inputs": inputs})
+    raise ReelfuseError(
+        f"{where}: the `inputs` of the figures published for '{figures.model}' must be one of {named}."
+    )
 
 
 def _candidates(experiment: str, name: str, given: _Experiment, every: list[str]) -> list[Candidate]:
@@ -118,8 +129,9 @@ def _candidates(experiment: str, name: str, given: _Experiment, every: list[str]
         lookup(dict.fromkeys(every), one, where, "input of the experiment named")
     inputs = [one for one in every if one in (variant.inputs or every)]
 
-    sizes = [1] if kind is Single else [len(inputs)]
-    if given.ablation and kind is not Single:
+    alone = Single.name in (name, kind.name)
+    sizes = [1] if alone else [len(inputs)]
+    if given.ablation and not alone:
         least = 1 if len(inputs) <= MOST_INPUTS_FOR_ALL_SUBSETS else len(inputs) - 1
         sizes = list(range(len(inputs), least - 1, -1))
     search = Search(PAPER_TRIALS, paper=True) if variant.search == "paper" else Search(variant.search)

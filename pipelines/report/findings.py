@@ -136,7 +136,8 @@ class Findings:
             Section(
                 "shares",
                 "What the gates lean on",
-                f"Each input's mean share in {self.gated and self.label(self.gated)}, over the {split} rows.",
+                f"Each input's mean share in {self.gated and self.label(self.gated)}, over the {split} rows. "
+                "Normalized gates stay near even, so it is the differences between labels that tell.",
                 self._shares(),
             ),
             Section(
@@ -177,16 +178,12 @@ class Findings:
         metrics = list(dict.fromkeys(metric for one in published for metric in one.model_extra or {}))
         table = []
         for one in published:
-            named = [row for row in self.ranked if row["model"] == one.model]
-            wanted = set(one.inputs) or {name for row in named for name in row["inputs"].split("+")}
-            for row in (row for row in named if set(row["inputs"].split("+")) == wanted):
-                line: dict[str, Any] = {"model": self.label(row)}
-                for metric in metrics:
-                    line |= {
-                        metric: self._value(row, metric, thresholds="fixed"),
-                        f"{metric}, published": (one.model_extra or {}).get(metric),
-                    }
-                table.append(line)
+            row = {"model": one.model, "inputs": "+".join(one.inputs)}
+            line: dict[str, Any] = {"model": self.label(row)}
+            for metric in metrics:
+                line[metric] = self._value(row, metric, thresholds="fixed")
+                line[f"{metric}, published"] = (one.model_extra or {}).get(metric)
+            table.append(line)
         return table
 
     def _ablation(self) -> Table:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from fusion.study.results import figure
 from pipelines.markdown import markdown_table, plain
 from pipelines.report.findings import Findings, Section
 
@@ -23,7 +24,7 @@ LATEX = {
 
 
 def cell(value: object) -> str:
-    return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+    return figure(value) if isinstance(value, float) else "" if value is None else str(value)
 
 
 def _html(experiments: list[Findings]) -> str:
@@ -55,17 +56,18 @@ def _markdown(experiments: list[Findings]) -> str:
 
 
 def _latex(experiments: list[Findings]) -> str:
-    tables = [_latex_table(one.name, section) for one in experiments for section in one.sections]
+    tables = [_latex_table(one, section) for one in experiments for section in one.sections]
     return "\n\n".join([f"% {STAMP}. It needs \\usepackage{{booktabs}}.", *tables]) + "\n"
 
 
-def _latex_table(experiment: str, section: Section) -> str:
+def _latex_table(findings: Findings, section: Section) -> str:
     header = list(section.table[0])
     columns = "".join("l" if isinstance(value, str) else "r" for value in section.table[0].values())
     first, *lines = (
         " & ".join(map(_escaped, row)) + r" \\" for row in [header, *(row.values() for row in section.table)]
     )
-    caption = _escaped(f"{experiment}: {section.title.lower()}. {section.note}")
+    cautions = [f"{one}." for one in findings.cautions] if section.key == "ranking" else []
+    caption = _escaped(" ".join([f"{findings.name}: {section.title.lower()}.", section.note, *cautions]))
     return "\n".join(
         [
             rf"\begin{{table}}\centering\caption{{{caption}}}",

@@ -183,19 +183,19 @@ def test_the_kernel_weighs_the_telling_input_and_its_left_out_outputs_are_those_
     )
 
 
-def test_autos_probabilities_are_calibrated():
+def test_autos_probabilities_are_calibrated_even_without_an_input_that_no_train_row_lacked():
     def rows(seed):
         chance = np.random.default_rng(seed)
         x = chance.normal(size=(2, 2000, 3))
         truth = 1 / (1 + np.exp(2.5 - x[0, :, :2] - x[1, :, :2]))
         return list(x), (chance.random(truth.shape) < truth).astype(int), truth
 
-    x, _, truth = rows(1)
-    calibrated, plain = (
-        model.fit(*rows(0)[:2]).predict_proba(x)
-        for model in (fusion.Auto(trials=3, folds=3), fusion.Concat(**SMALL))
+    x, y, truth = rows(1)
+    auto, plain = (
+        model.fit(*rows(0)[:2]) for model in (fusion.Auto(trials=3, folds=3), fusion.Concat(**SMALL))
     )
-    assert np.abs(calibrated - truth).mean() < 0.03 < np.abs(plain - truth).mean()
+    assert np.abs(auto.predict_proba(x) - truth).mean() < 0.03 < np.abs(plain.predict_proba(x) - truth).mean()
+    assert auto.predict_proba([x[0], x[1] * np.nan]).mean() == pytest.approx(y.mean(), rel=0.1)
 
 
 @pytest.mark.parametrize(

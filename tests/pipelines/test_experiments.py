@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score
 import fusion
 from store import ReelfuseError
 
-GMU_TEST = "model = 'gmu' AND split = 'test'"
+GMU_TEST = "inputs = 'plot_minilm+poster_resnet' AND split = 'test'"
 
 
 def column(folder, name):
@@ -34,7 +34,9 @@ def test_the_views_have_the_designed_columns_and_each_input_is_tried_alone(films
         "predicted",
         "truth",
     ]
-    assert films.sql("SELECT DISTINCT model, inputs FROM metrics ORDER BY ALL") == [
+    assert films.sql(
+        "SELECT DISTINCT model, inputs FROM metrics WHERE model = 'single' OR '+' IN inputs ORDER BY ALL"
+    ) == [
         ("gmu", "plot_minilm+poster_resnet"),
         ("single", "plot_minilm"),
         ("single", "poster_resnet"),
@@ -74,7 +76,7 @@ def test_nothing_is_learnt_from_test_rows(films):
         f"{line[:4]},t,1,1,,Other {line[:4]},,,Unseen" if line[:4] in test_ids else line for line in lines
     ]
     films.write("movies.csv", "\n".join(changed))
-    assert films.build()["genres"]["models_trained"] == 3
+    assert films.build()["genres"]["models_trained"] == 4
     assert {fit.weights.rpartition("/")[2] for fit in films.manifest.fits.values()} == weights
     unseen = f"SELECT DISTINCT value FROM metrics WHERE {GMU_TEST} AND label = 'Unseen' AND metric = 'f1'"
     assert films.sql(unseen) == [(0,)]
@@ -84,7 +86,7 @@ def test_adding_a_model_trains_only_that_model_and_going_back_trains_none(films)
     films.edit(
         "reelfuse.toml", '["gmu"]\noptions = {', '["gmu", "concat"]\noptions = {concat = {epochs = 1}, '
     )
-    assert films.build()["genres"] == {"models_trained": 1, "models_reused": 3}
+    assert films.build()["genres"] == {"models_trained": 1, "models_reused": 4}
     films.edit("reelfuse.toml", "epochs = 1", "epochs = 2")
     films.build()
     films.edit("reelfuse.toml", "epochs = 2", "epochs = 1")
@@ -95,7 +97,7 @@ def test_an_experiment_imports_no_encoder_and_runs_after_the_posters_are_deleted
     shutil.rmtree(films.path / "posters")
     films.edit("reelfuse.toml", "epochs = 3", "epochs = 2")
     output, modules = films.imports_of("run", "genres")
-    assert "1 models trained" in output
+    assert "2 models trained" in output
     assert "torch" in modules
     assert not modules & {
         "transformers",

@@ -10,7 +10,9 @@ import h5py
 import numpy as np
 import pytest
 
+from pipelines import project
 from pipelines.films import multibench, schema
+from pipelines.recipes import recipe
 from store import ReelfuseError
 from tests.archives import full_size, write_tar
 from tests.projects import MINILM, RESNET, Folder
@@ -41,8 +43,8 @@ def imported(folder, setting):
     """The recipe as far as its datasheet."""
     (folder.path / "reelfuse.toml").unlink(missing_ok=True)
     folder.cli("init", "--recipe", "mmimdb")
-    recipe = (folder.path / "reelfuse.toml").read_text().partition("[embeddings")[0]
-    folder.write("reelfuse.toml", recipe.replace("# path =", f"{setting}\n#"))
+    text = (folder.path / "reelfuse.toml").read_text().partition("[embeddings")[0]
+    folder.write("reelfuse.toml", text.replace("# path =", f"{setting}\n#"))
     folder.build()
     return folder.sql("FROM movies")
 
@@ -255,3 +257,24 @@ def test_an_archive_of_all_25959_films_has_the_published_counts_and_survives_exp
     out = exported(folder, "movies", "--layout", "mmimdb")
     (tmp_path / "again").mkdir()
     assert imported(Folder(tmp_path / "again"), f"path = {json.dumps(str(out))}") == films
+
+
+def test_the_recipes_second_experiment_gets_its_columns_and_its_ratings(published):
+    published.write(
+        "ml/links.csv",
+        "movieId,imdbId,tmdbId\n"
+        + "".join(f"{n},{one},1\n" for n, (one,) in enumerate(published.sql("SELECT id FROM movies"))),
+    )
+    published.write("ml/ratings.csv", "userId,movieId,rating,timestamp\n1,0,4,0\n1,1,4,0\n")
+    settings = (
+        recipe("mmimdb").replace("# path =", "path =").replace('"movielens"', '"movielens"\npath = "ml"')
+    )
+    published.write("reelfuse.toml", settings)
+    published.build("links", "ratings", "enriched", "audience")
+    assert published.sql("SELECT id, split FROM enriched ORDER BY id") == published.sql(
+        "SELECT id, split FROM movies ORDER BY id"
+    )
+    assert len(published.store.ids("audience")) == 2
+    embeddings = project.load(published.path).embeddings.values()
+    used = {column for one in embeddings if one.dataset == "enriched" for column in one.columns}
+    assert used < set(published.manifest.datasets["enriched"].columns)

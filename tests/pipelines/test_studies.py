@@ -70,7 +70,7 @@ def test_the_same_seed_gives_the_same_numbers_and_auto_is_the_default(folder):
     study(folder, 'inputs = ["a", "b"]\noptions = {auto = {trials = 2, folds = 2}}').build()
     tables = [f"FROM {view} ORDER BY ALL" for view in ("metrics", "predictions", "comparisons")]
     before = list(map(folder.sql, tables))
-    assert folder.sql("SELECT model FROM comparisons WHERE chosen") == [("auto",)]
+    assert folder.sql("SELECT model, inputs FROM comparisons WHERE chosen") == [("auto", "a+b")]
     shutil.rmtree(folder.path / "data")
     folder.build()
     assert list(map(folder.sql, tables)) == before
@@ -128,7 +128,7 @@ def test_a_search_is_pruned_goes_on_after_an_interruption_and_leaves_set_options
     folder.cli("gc")
     folder.build()
     assert list(folder.manifest.searches.values()) == [unbroken]
-    assert len(calls) == 9 + 1 + 3
+    assert len(calls) == 9 + 1 + 4
 
 
 def test_the_papers_search_draws_25_trials_from_its_ranges(folder):
@@ -151,12 +151,50 @@ def test_intervals_cover_the_truth_and_equal_models_are_seldom_told_apart(monkey
             comparison.Scored("multilabel", truth, truth, 1.0 * (chance.random((150, 1)) < 0.7)[groups])
             for _ in range(2)
         ]
-        samples = [comparison._resampled("accuracy", [run], groups, 0) for run in runs]
-        low, high = comparison._interval(samples[0])
+        samples = [comparison.resampled("accuracy", [run], groups, 0) for run in runs]
+        low, high = comparison.interval(samples[0])
         covered += low <= 0.7 <= high
-        told_apart += comparison._against_first([{"mean": 0}] * 2, samples)[1]["p_value"] < 0.05
+        told_apart += comparison.p_values([samples[1] - samples[0]])[0] < 0.05
     assert 180 <= covered < 200
     assert 0 < told_apart <= 18
+
+
+def test_rare_labels_and_many_models_leave_intervals_and_tests_their_power():
+    truth = np.eye(20)[np.r_[np.arange(20), np.zeros(60, int)]]
+    samples = comparison.resampled(
+        "f1_macro", [comparison.Scored("multilabel", truth, truth, truth)], np.arange(80), 0
+    )
+    assert comparison.interval(samples) == pytest.approx([1, 1])
+    assert max(comparison.p_values([np.random.default_rng(0).normal(1, 0.1, 1000)] * 200)) < 0.001
+
+
+def test_a_better_kind_of_model_does_not_pass_for_a_gain_from_fusion(folder):
+    amounts = planted(400, 0)[0]["in0"].sum(1) / 1000 + np.random.default_rng(2).normal(0, 1e-4, 400)
+    settings = 'inputs = ["a", "c"]\nmodels = ["logistic"]'
+    study(folder, settings, columns={"amount": amounts}).edit(
+        "reelfuse.toml", 'target = "y"', 'target = "amount"'
+    )
+    output = folder.cli("run")
+    assert "Fusion has not been shown to help" in output
+    assert "e-0" in output
+    mse = dict(folder.sql("SELECT model || ' ' || inputs, mean FROM comparisons"))
+    assert mse["logistic a"] == pytest.approx(mse["logistic a+c"], rel=0.2)
+    assert mse["single a"] > 2 * mse["logistic a+c"]
+
+
+def test_groups_in_two_splits_are_refused_and_too_few_give_no_interval(folder):
+    settings = 'inputs = ["a", "b"]\nmodels = ["logistic"]\ngroup = "user"'
+    with pytest.raises(ReelfuseError, match="group 0 is in more than one split"):
+        study(folder, settings, columns={"user": np.arange(400) % 40}).build()
+    assert "too few" in study(folder, settings, columns={"user": np.arange(400) // 40}).cli("run")
+    assert folder.sql("SELECT count(low), count(p_value) FROM comparisons") == [(0, 0)]
+
+
+def test_a_score_that_is_undefined_on_dev_chooses_no_winner(folder):
+    columns = {"kind": ["x" if n % 2 or 200 <= n < 280 else "z" for n in range(400)]}
+    study(folder, 'inputs = ["a"]\nmodels = ["logistic"]\nmetric = "auc_macro"', columns=columns)
+    folder.edit("reelfuse.toml", 'target = "y"', 'target = "kind"')
+    assert "auc_macro is undefined on the dev rows" in folder.cli("run", ok=False)
 
 
 def test_checks_find_a_near_duplicate_across_splits_and_an_input_that_tells(folder):
@@ -217,6 +255,7 @@ def test_training_streams_vectors_that_are_larger_than_the_memory_it_may_take(fo
         ('metric = "f1"', "no metric 'f1'"),
         ('metric = "mse"', "A multilabel task has no metric 'mse'"),
         ('group = "user"', "no column 'user'"),
+        ('published = [{model = "single", inputs = "b", mcc = 0.5}]', "must be one of"),
         ("folds = 1", "`folds"),
     ],
 )
