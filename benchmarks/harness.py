@@ -41,6 +41,7 @@ model = "{image}"
 [experiments.genres]
 inputs = ["plots", "posters"]
 target = "genres"
+models = ["gmu", "concat"]
 """
 
 

@@ -1,4 +1,4 @@
-"""The whole job, with its scores; then with nothing changed, after kill -9, and with ten plots edited."""
+"""The whole job; then with nothing changed, after kill -9, and with ten plots edited."""
 
 import re
 import statistics
@@ -38,7 +38,6 @@ def kill_after_checkpoint(folder, name, delay):
 with bench(__doc__) as b:
     whole = b.project("whole")
     first = timed(REELFUSE, "run", cwd=whole)
-    print(first.output[first.output.index("genres: scores") :])
     report("the whole job, first use of both models", f"{first.seconds:.1f} s")
 
     for command in (["run"], ["status"], ["sql", "SELECT count(*) FROM plots"], ["--help"]):

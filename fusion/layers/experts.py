@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fusion.layers.attention import MASKED
+from fusion.layers.heads import normalized_linear
 from fusion.tasks import Kind
 
 
@@ -14,7 +15,7 @@ class Mixture(nn.Module):
     def __init__(self, widths: list[int], experts: list[nn.Module], gates: int, kind: Kind) -> None:
         super().__init__()
         self.kind, self.experts = kind, nn.ModuleList(experts)
-        self.gate = nn.Linear(sum(widths), len(widths) * gates)
+        self.gate = normalized_linear(sum(widths), len(widths) * gates)
 
     def forward(self, x: list[Tensor], present: Tensor) -> Tensor:
         """Returns the mixture's logits, or its amounts, as [rows, outputs]."""

@@ -74,7 +74,7 @@ class EmbeddingStep(Step):
         for dataset, _, column in (
             reference.partition(".") for reference in settings.reads if "." in reference
         ):
-            find(column, manifest.datasets[dataset].columns, "column")
+            find(column, manifest.datasets[dataset].columns, "item`, `by` or `key")
         source = manifest.embeddings[settings.source] if settings.source else None
         table, unfetched = self._inputs(writer, source, files, refresh)
         dataset_file = writer.root / manifest.datasets[settings.dataset].file
