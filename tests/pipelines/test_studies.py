@@ -219,7 +219,8 @@ def test_vectors_mapped_from_disk_give_the_same_scores(folder, monkeypatch):
 
 
 UNDER_A_CAP = """
-import resource, sys
+import os, resource, sys
+os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # Its own reserves a gigabyte, which the cap would count.
 import fusion, store, torch
 from fusion import stored
 stored.IN_MEMORY_BYTES = 2**26
