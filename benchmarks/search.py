@@ -1,9 +1,12 @@
 """A 25-trial GMU search at MM-IMDb's size, as whole commands, beside a plain PyTorch loop.
 
 The rows are the sample films' BERT (cut to 300 values) and VGG-16 vectors, repeated with noise.
+The peer gets the very options that our search in the paper's ranges drew.
 """
 
 import argparse
+import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -65,27 +68,26 @@ with tempfile.TemporaryDirectory() as scratch:
     np.savez(folder / "all.npz", ids=np.arange(1, len(lines)), **whole)
     (folder / "rows.csv").write_text("\n".join(lines))
 
-    report("search", "seconds", "best dev macro AP", "epochs", "ratio")
-    found = {}
-    for name, options in SEARCHES.items():
+    def searched(options):
+        """The whole command, in a store that has the vectors and no trials."""
+        shutil.rmtree(folder / "data", ignore_errors=True)
         (folder / "reelfuse.toml").write_text(PROJECT.replace("OPTIONS", options))
         subprocess.run([REELFUSE, "run", "text", "image"], cwd=folder, check=True, capture_output=True)
-        run, manifest = timed(REELFUSE, "run", cwd=folder), store.open(folder).manifest
-        trials = manifest.searches[manifest.experiments["search"].searches[0]]
-        found[name] = (
-            run,
-            max(trial.score or 0 for trial in trials),
-            sum(len(trial.history) for trial in trials),
-        )
-        print(name, found[name][0].seconds, *found[name][1:], file=sys.stderr, flush=True)
-    theirs = timed(sys.executable, PEERS / "searching.py", "rows.npz", str(TRIALS), cwd=folder)
+        run = timed(REELFUSE, "run", cwd=folder)
+        [trials] = store.open(folder).manifest.searches.values()
+        return run, trials
+
+    found = {name: searched(options) for name, options in SEARCHES.items()}
+    drawn = json.dumps([trial.options for trial in next(iter(found.values()))[1]])
+    theirs = timed(sys.executable, PEERS / "searching.py", "rows.npz", drawn, cwd=folder)
     best = max(float(line.split()[1]) for line in theirs.output.splitlines())
-    report("plain PyTorch", f"{theirs.seconds:.0f}", f"{best:.4f}", "", "")
-    for name, (run, score, epochs) in found.items():
-        report(
-            f"reelfuse, {name}",
-            f"{run.seconds:.0f}",
-            f"{score:.4f}",
-            epochs,
-            f"{theirs.seconds / run.seconds:.1f}×",
-        )
+    for number, trial in enumerate(found["our defaults and ranges"][1], 1):
+        if (trial.score or 0) >= best:
+            found["our defaults, as far as the peer's score"] = searched(f"search = {number}")
+            break
+
+    report("search", "trials", "seconds", "best dev macro AP", "ratio")
+    report("plain PyTorch", TRIALS, f"{theirs.seconds:.0f}", f"{best:.4f}", "")
+    for name, (run, trials) in found.items():
+        score, ratio = max(trial.score or 0 for trial in trials), theirs.seconds / run.seconds
+        report(f"reelfuse, {name}", len(trials), f"{run.seconds:.0f}", f"{score:.4f}", f"{ratio:.1f}×")

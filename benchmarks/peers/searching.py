@@ -1,6 +1,6 @@
-"""A plain PyTorch random search for a GMU, with a DataLoader: searching.py ROWS.npz TRIALS"""
+"""A plain PyTorch loop over GMU options, with a DataLoader: searching.py ROWS.npz OPTIONS_AS_JSON"""
 
-import random
+import json
 import sys
 import time
 
@@ -42,14 +42,11 @@ for i in range(2):
     mean, deviation = train[i].mean(0), train[i].std(0) + 1e-6
     train[i], dev[i] = (train[i] - mean) / deviation, (dev[i] - mean) / deviation
 loader = DataLoader(TensorDataset(*train), batch_size=128, shuffle=True)
-random.seed(0)
 torch.manual_seed(0)
-for _ in range(int(sys.argv[2])):
-    model = GMU(
-        *(one.shape[1] for one in train), random.choice([64, 128, 256, 512]), random.uniform(0.3, 0.7)
-    )
-    optimizer = torch.optim.Adam(model.parameters(), 10 ** random.uniform(-3, -1))
-    limit, spread = random.uniform(5, 20), 10 ** random.uniform(-3, -1)
+for options in json.loads(sys.argv[2]):
+    model = GMU(*(one.shape[1] for one in train), options["hidden"], options["dropout"])
+    optimizer = torch.optim.Adam(model.parameters(), options["learning_rate"])
+    limit, spread = options["max_norm"], options["init"]
     weights = [one.weight for one in model.modules() if isinstance(one, nn.Linear)]
     for weight in weights:
         nn.init.uniform_(weight, -spread, spread)

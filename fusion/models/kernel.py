@@ -61,7 +61,7 @@ class Kernel(Estimator):
     """Of more train rows, a sample is taken: memory grows with the square of this."""
 
     def learn(self, task: Task, train: Rows, dev: Rows, watch: Watch | None = None) -> Predictor:
-        from scipy.linalg import lapack
+        from scipy.linalg import cholesky, lapack
 
         width = sum(width for name, width in train.x.widths.items() if not train.x.sources[name].sparse)
         order = np.random.default_rng(self.seed).permutation(len(train))
@@ -76,7 +76,7 @@ class Kernel(Estimator):
             matrix[start : start + BLOCK_ROWS] = rows
         matrix[np.diag_indices(len(y))] += ridge
         # K = L Lᵀ, in place. With M = L⁻¹, the inverse's diagonal gives every leave-one-out prediction.
-        factor = lapack.spotrf(matrix.T, lower=True, overwrite_a=True)[0]
+        factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         inverse = lapack.strtri(factor, lower=True, overwrite_c=True)[0]
         coefficients = inverse.T @ (inverse @ y)
         left_out = task.link(
@@ -111,10 +111,11 @@ def _points(scaling: Scaling, x: Inputs) -> list[Any]:
 
 
 def _similarity(a: Any, b: Any) -> Matrix:
-    products = dense(a @ b.T)
     if a.shape[1] > NARROW:
-        return products - 1
-    return np.minimum(products - (a * a).sum(1)[:, None] / 2 - (b * b).sum(1) / 2, 0)
+        return dense(a @ b.T) - 1
+    from scipy.spatial.distance import cdist
+
+    return (cdist(a, b, "sqeuclidean") / -2).astype(np.float32)
 
 
 def _kernel(these: list[Any], those: list[Any], weights: Matrix) -> Iterator[Matrix]:
@@ -125,7 +126,7 @@ def _kernel(these: list[Any], those: list[Any], weights: Matrix) -> Iterator[Mat
 
 def _likeliest(points: list[Any], y: Matrix) -> tuple[Matrix, float]:
     """The inputs' weights and the ridge of the likeliest Gaussian process, with its amplitude solved for."""
-    from scipy.linalg import lapack
+    from scipy.linalg import cholesky, lapack
 
     similarities = np.stack([_similarity(one, one) for one in points])
     rows, labels = y.shape
@@ -133,7 +134,7 @@ def _likeliest(points: list[Any], y: Matrix) -> tuple[Matrix, float]:
     def objective(logs: Matrix) -> tuple[float, Matrix]:
         values = np.exp(logs).astype(np.float32)
         kernel = np.exp(np.tensordot(values[:-1], similarities, 1))
-        factor = lapack.spotrf(kernel + values[-1] * np.eye(rows, dtype=np.float32), lower=True)[0]
+        factor = cholesky(kernel + values[-1] * np.eye(rows, dtype=np.float32), lower=True)
         half = lapack.spotri(factor, lower=True)[0]
         inverse = half + np.tril(half, -1).T
         coefficients = inverse @ y

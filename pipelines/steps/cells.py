@@ -31,7 +31,7 @@ def query(db: duckdb.DuckDBPyConnection, dataset: Path, columns: list[str], take
 
 def _trimmed(text: str) -> str:
     """Null if blank. DuckDB trims these characters slowly, and few cells have any to trim."""
-    codes = tuple(map(ord, BLANKS))
+    codes = list(map(ord, BLANKS))  # Not a tuple, which DuckDB would turn into a join that shuffles the rows.
     padded = f"unicode({text}) IN {codes} OR unicode(right({text}, 1)) IN {codes}"
     return f"nullif(CASE WHEN {padded} THEN trim({text}, {literal(BLANKS)}) ELSE {text} END, '')"
 

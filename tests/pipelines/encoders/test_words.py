@@ -141,6 +141,13 @@ def test_splitting_in_arrow_finds_the_words_of_each_text(texts):
     assert found == [[Vectors().vector(word, 0)[0] for word in words] for words in known]
 
 
+def test_many_texts_keep_their_own_vectors_and_the_tables_order(folder):
+    rows = 60_000
+    folder.write("words.txt", "".join(f"w{n} {n} 1\n" for n in range(rows)))
+    ours = folder.column(f"w{n}{' unknown' * 20}" for n in range(rows)).encoded("word2vec", "words.txt")
+    assert [(int(one), row[0]) for one, row in ours.items()] == [(n, n) for n in range(rows)]
+
+
 def test_several_captions_merge_from_columns_and_from_a_list(folder):
     folder.write("words.txt", WORDS)
     folder.rows(
