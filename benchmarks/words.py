@@ -60,7 +60,9 @@ with data_bench(__doc__) as (data, scratch):
         (folder := scratch / state).mkdir()
         (folder / "reelfuse.toml").write_text(PROJECT)
         run = timed(REELFUSE, "run", cwd=folder)
-        similar = cosines(store.open(folder).matrix("means"), np.load(scratch / "out.npy"))
+        similar = cosines(
+            store.open(folder).matrix("means", map(str, range(PLOTS))), np.load(scratch / "out.npy")
+        )
         ratios = [f"{peer.seconds / run.seconds:.1f}×" for peer in peers.values()]
         report(
             f"reelfuse, {state}", f"{run.seconds:.1f}", *ratios, f"{similar.min():.6f}", f"{run.peak_mb:,.0f}"

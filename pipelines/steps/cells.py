@@ -31,8 +31,8 @@ def query(db: duckdb.DuckDBPyConnection, dataset: Path, columns: list[str], take
 
 def _trimmed(text: str) -> str:
     """Null if blank. DuckDB trims these characters slowly, and few cells have any to trim."""
-    codes = list(map(ord, BLANKS))  # Not a tuple, which DuckDB would turn into a join that shuffles the rows.
-    padded = f"unicode({text}) IN {codes} OR unicode(right({text}, 1)) IN {codes}"
+    # Not with IN, which DuckDB may turn into a join that shuffles the rows.
+    padded = " OR ".join(f"contains({literal(BLANKS)}, {end}({text}, 1))" for end in ("left", "right"))
     return f"nullif(CASE WHEN {padded} THEN trim({text}, {literal(BLANKS)}) ELSE {text} END, '')"
 
 
