@@ -79,13 +79,13 @@ def read(
             raise ReelfuseError(f"{where}: its input '{one}' is made from its target, '{target}'.")
 
     names = dict.fromkeys([*given.models, Single.name])
+    candidates = [one for model in names for one in _candidates(name, model, given, inputs)]
     for one in [*given.options, *(figures.model for figures in given.published)]:
         lookup(names, one, where, "model among its `models` named")
     for metric in filter(
         None, [given.metric, *(key for one in given.published for key in one.model_extra or {})]
     ):
         lookup(METRICS, metric, where, "metric")
-    candidates = [one for model in names for one in _candidates(name, model, given, inputs)]
     for key in given.defaults.keys() - {key for one in candidates for key in type(one.model).model_fields}:
         raise ReelfuseError(f"[experiments.{name}.defaults]: none of its models has an option '{key}'.")
     group = given.group or datasets[dataset].group

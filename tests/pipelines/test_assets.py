@@ -51,7 +51,7 @@ def test_a_command_line_run_is_in_the_history_with_its_metadata(built_demo):
     assert [posters[f"rows_{word}"].value for word in ("encoded", "reused", "failed")] == [160, 0, 0]
     assert posters["rows_per_second"].value > 0
     assert posters["preview"].value.count("\n") == 6
-    assert "| gmu |" in genres["test_scores"].value
+    assert "| gmu |" in genres["ranking"].value
 
 
 def test_every_name_that_dagster_refuses_is_refused_in_the_project_file():

@@ -68,7 +68,7 @@ def test_init_guesses_a_project_from_the_columns(films):
         "plot": "text",
         "poster": "image",
     }
-    assert guessed.experiments["genres"].inputs == ["plot_bert", "poster_resnet"]
+    assert guessed.experiments["genres"].study.inputs == ["plot_bert", "poster_resnet"]
     assert "exists already" in films.cli("init", str(films.path / "movies.csv"), ok=False)
 
 
