@@ -72,7 +72,7 @@ def test_a_poster_replaced_with_its_mtime_kept_reaches_the_scores(films, monkeyp
 
     assert films.build("poster_resnet")["poster_resnet"]["rows_encoded"] == 1
     assert films.sql("SELECT count(*) FROM metrics") == [(0,)]
-    assert films.build("genres")["genres"]["models_trained"] == 3
+    assert films.build("genres")["genres"]["models_trained"] == 4
 
 
 def test_a_settled_file_is_not_read_again(films, monkeypatch):
@@ -190,7 +190,7 @@ def test_an_asset_that_returns_to_the_project_needs_no_raw_files(films):
     films.write("reelfuse.toml", whole.partition("[embeddings.poster")[0])
     films.cli("run")
     films.write("reelfuse.toml", whole)
-    assert "0 models trained, 3 reused" in films.cli("run", "genres")
+    assert "0 models trained, 4 reused" in films.cli("run", "genres")
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_an_asset_that_returns_to_the_project_needs_no_raw_files(films):
     [
         ("vectors", "160 encoded"),
         ("embeddings", "0 encoded"),
-        ("fits", "3 models trained"),
+        ("fits", "4 models trained"),
         ("datasets", "read 160"),
     ],
 )
