@@ -26,6 +26,11 @@ def assign(task: Task, rows: Rows, count: int, seed: int) -> Matrix:
     return folds[group_of]
 
 
+def up_to(task: Task, rows: Rows, count: int, seed: int) -> Matrix:
+    """Like `assign`, with fewer folds where there are too few groups for `count`."""
+    return assign(task, rows, max(2, min(count, len(np.unique(rows.groups)))), seed)
+
+
 def held_out(task: Task, rows: Rows, seed: int) -> Matrix:
     """Which rows stand in for dev rows when there are none: about a tenth."""
-    return assign(task, rows, max(2, min(HELD_OUT_FOLDS, len(np.unique(rows.groups)))), seed) == 0
+    return up_to(task, rows, HELD_OUT_FOLDS, seed) == 0

@@ -44,6 +44,11 @@ def dense(values: Any) -> Matrix:
     return values if isinstance(values, np.ndarray) else values.toarray()
 
 
+def unit_rows(values: Any) -> Any:
+    """Dense or sparse rows at length 1. A row of zeros stays one."""
+    return values * (1 / np.maximum(np.sqrt((values * values).sum(1)), 1e-12))[:, None]
+
+
 def _moments(x: Inputs, name: str) -> tuple[Matrix, Matrix]:
     width, count = x.widths[name], max(1, len(x))
     if x.sources[name].sparse:

@@ -30,8 +30,12 @@ def markdown_table(rows: Sequence[Mapping[str, object]], cell: int = MAX_CELL) -
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def cell_text(value: object) -> str:
+    return figure(value) if isinstance(value, float) else "" if value is None else str(value)
+
+
 def _cell(value: object, limit: int) -> str:
-    text = figure(value) if isinstance(value, float) else "" if value is None else str(value)
+    text = cell_text(value)
     # A signed URL's token would otherwise be kept in the history.
     text = re.sub(r"\b[a-zA-Z][\w+]{1,20}://\S+", lambda url: public(url[0]), text[: 100 * limit])
     return plain(text if len(text) <= limit else text[: limit - 1] + "…")

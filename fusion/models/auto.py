@@ -9,12 +9,13 @@ import numpy as np
 from pydantic import Field
 from tqdm import tqdm
 
+from fusion import folds
 from fusion.blending import Blend
 from fusion.estimator import Estimator, Predictor, Thresholds, Watch
 from fusion.inputs import Inputs, Rows
 from fusion.models.kernel import Kernel
 from fusion.models.linear import Logistic
-from fusion.models.members import Member, folds_of, out_of_fold
+from fusion.models.members import Member, out_of_fold
 from fusion.models.networks import GMU, Attention, Bilinear, Early
 from fusion.saving import State
 from fusion.tasks import Matrix, Task
@@ -74,7 +75,7 @@ class Auto(Estimator):
     thresholds: Thresholds = "tuned"
 
     def learn(self, task: Task, train: Rows, dev: Rows, watch: Watch | None = None) -> Predictor:
-        fold_of = folds_of(task, train, self.folds, self.seed)
+        fold_of = folds.up_to(task, train, self.folds, self.seed)
         tried = [one for trial in islice(_portfolio(train.x), self.trials) for one in trial]
         members, outputs = [], []
         for number, (model, names) in enumerate(

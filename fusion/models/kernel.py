@@ -11,7 +11,7 @@ from fusion.blending import Blend, minimized
 from fusion.estimator import Estimator, Predictor, Watch
 from fusion.inputs import Inputs, Rows
 from fusion.saving import State
-from fusion.scaling import Scaling, dense
+from fusion.scaling import Scaling, dense, unit_rows
 from fusion.tasks import Matrix, Task
 
 # A wider input is compared by its direction, and a narrower one by its distance.
@@ -105,7 +105,7 @@ def _points(scaling: Scaling, x: Inputs) -> list[Any]:
         if values.shape[1] <= NARROW:
             points.append(dense(values) / np.float32(np.sqrt(values.shape[1])))
         else:
-            scaled = values * (1 / np.maximum(np.sqrt((values * values).sum(1)), 1e-12))[:, None]
+            scaled = unit_rows(values)
             points.append(scaled if isinstance(scaled, np.ndarray) else scaled.tocsr())
     return points
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import Field
 
+from fusion import folds
 from fusion.estimator import Predictor, Watch
 from fusion.inputs import Inputs, Rows, Source
-from fusion.models.members import Member, folds_of, out_of_fold
+from fusion.models.members import Member, out_of_fold
 from fusion.models.networks import Early, Single
 from fusion.models.neural import Options
 from fusion.saving import State
@@ -65,7 +66,7 @@ class Late(Options):
     folds: int = Field(3, ge=2, le=20)
 
     def learn(self, task: Task, train: Rows, dev: Rows, watch: Watch | None = None) -> Predictor:
-        model, fold_of = Single(**self.network_options), folds_of(task, train, self.folds, self.seed)
+        model, fold_of = Single(**self.network_options), folds.up_to(task, train, self.folds, self.seed)
         alone = [
             out_of_fold(task, model, train.only([name]), dev.only([name]), fold_of)
             for name in train.x.sources

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion import folds
 from fusion.estimator import Estimator, Predictor
 from fusion.inputs import Inputs, Rows
 from fusion.saving import State
@@ -54,7 +53,3 @@ def out_of_fold(
         outputs[held] = predictor.outputs(train.x.take(held))
         predictors += [] if whole else [predictor]
     return Member(model, train.x.widths, [whole] if whole else predictors), outputs
-
-
-def folds_of(task: Task, train: Rows, count: int, seed: int) -> Matrix:
-    return folds.assign(task, train, max(2, min(count, len(np.unique(train.groups)))), seed)

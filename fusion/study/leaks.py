@@ -6,7 +6,7 @@ import numpy as np
 
 from fusion import stored
 from fusion.inputs import Inputs
-from fusion.scaling import Scaling
+from fusion.scaling import Scaling, unit_rows
 from store import Store
 from store.quoting import identifier
 
@@ -60,7 +60,7 @@ def _close_pairs(store: Store, name: str, train: list[str], later: list[str]) ->
 
     def unit(some: Inputs) -> np.ndarray:
         [values] = scaling.apply(some)
-        return values * (1 / np.maximum(np.sqrt((values * values).sum(1)), 1e-12))[:, None]
+        return unit_rows(values)
 
     asked = unit(x.take(slice(len(train), None)))
     nearest: dict[str, str] = {}

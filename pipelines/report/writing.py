@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable
 
-from fusion.study.results import figure
-from pipelines.markdown import markdown_table, plain
+from pipelines.markdown import cell_text, markdown_table, plain
 from pipelines.report.findings import Findings, Section
 
 STAMP = "Written by reelfuse report"
@@ -23,10 +22,6 @@ LATEX = {
 }
 
 
-def cell(value: object) -> str:
-    return figure(value) if isinstance(value, float) else "" if value is None else str(value)
-
-
 def _html(experiments: list[Findings]) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -39,7 +34,7 @@ def _html(experiments: list[Findings]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters["cell"] = cell
+    pages.filters["cell"] = cell_text
     return pages.get_template("page.html").render(
         experiments=experiments, stamp=STAMP, charts=charts, items=items
     )
@@ -78,7 +73,7 @@ def _latex_table(findings: Findings, section: Section) -> str:
 
 
 def _escaped(value: object) -> str:
-    return re.sub(".", lambda one: LATEX.get(one[0], one[0]), " ".join(cell(value).split()))
+    return re.sub(".", lambda one: LATEX.get(one[0], one[0]), " ".join(cell_text(value).split()))
 
 
 WRITERS: dict[str, tuple[str, Callable[[list[Findings]], str]]] = {
