@@ -1,10 +1,10 @@
-"""`reelfuse init`: a first project file, guessed from a table's columns."""
+"""`reelfuse init`: a first project file, guessed from a table's columns or a folder's files."""
 
 import json
 import os
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,15 +13,23 @@ import duckdb
 from pipelines import project
 from pipelines.recipes import recipe
 from pipelines.sources.columns import SPLIT_OF
+from pipelines.sources.folder import FolderSource
+from pipelines.sources.listing import SUFFIXES, kind_of
 from pipelines.sources.reading import ROW, Reading
+from pipelines.sources.sidecars import FILE_NAME, PATH_COLUMN
 from pipelines.sources.table import TableSource
 from store import ReelfuseError
 from store.quoting import identifier
 from store.writer import writing
 
 SAMPLE = 2000
-MODELS = {"text": ("bert", "google-bert/bert-base-uncased"), "image": ("resnet", "timm/resnet50.a1_in1k")}
-PICTURE = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|avif)(\?.*)?$", re.IGNORECASE)
+# For each kind of column: how its embedding's name ends, its encoder, and its model.
+MODELS = {
+    "text": ("bert", "text", "google-bert/bert-base-uncased"),
+    "image": ("resnet", "image", "timm/resnet50.a1_in1k"),
+    "audio": ("whisper", "audio", "openai/whisper-tiny"),
+    "video": ("frames", "image", "timm/resnet50.a1_in1k"),
+}
 PICTURE_NAME = re.compile(r"image|img|poster|photo|picture|thumb|cover", re.IGNORECASE)
 TARGET_NAME = re.compile(r"genre|label|tag|categor|class|target|topic", re.IGNORECASE)
 
@@ -33,16 +41,24 @@ class Column:
     unique: bool
     values: list[str]
     """The filled cells among the first rows."""
+    known: str = ""
+    """Its role, where its source leaves no doubt."""
 
     def share(self, pattern: str | re.Pattern[str]) -> float:
         return sum(bool(re.search(pattern, value)) for value in self.values) / max(1, len(self.values))
 
     @cached_property
     def role(self) -> str:
+        if self.known:
+            return self.known
         distinct = {value.lower() for value in self.values}
         if distinct and distinct <= SPLIT_OF.keys():
             return "split"
-        if self.share(PICTURE) > 0.5 or (PICTURE_NAME.search(self.name) and self.share("^https?://") > 0.5):
+        files = [kind_of(re.sub(r"^(https?://[^?#]*).*", r"\1", value)) for value in self.values]
+        for kind in ("image", "audio", "video"):
+            if 2 * files.count(kind) > len(files):
+                return kind
+        if PICTURE_NAME.search(self.name) and self.share("^https?://") > 0.5:
             return "image"
         listed = self.share(r"\||^\[.*\]$") > 0.05 or (
             TARGET_NAME.search(self.name) and self.share("[,;]") > 0.05
@@ -61,24 +77,57 @@ class Column:
 
 
 def write_project_file(folder: Path, origin: Path | str) -> str:
-    """`origin` is a table's path, or a recipe's name."""
+    """`origin` is the path of a table or a folder, or a recipe's name."""
     path = folder / project.FILE
     if path.exists():
         raise ReelfuseError(f"{path} exists already. Edit it, or remove it to start again.")
-    text = _from_table(folder, origin) if isinstance(origin, Path) else recipe(origin)
+    text = _from_path(folder, origin) if isinstance(origin, Path) else recipe(origin)
     path.write_text(text, encoding="utf-8")
     return f"{text}\nWrote this to {path}. Look it over, then: reelfuse run"
 
 
-def _from_table(folder: Path, table: Path) -> str:
-    relative = table if table.is_absolute() else Path(os.path.relpath(table, folder))
+def _from_path(folder: Path, origin: Path) -> str:
+    relative = origin if origin.is_absolute() else Path(os.path.relpath(origin, folder))
     try:
-        return _draft(relative, _columns(folder, TableSource(path=relative.as_posix(), id="")))
+        return _of_folder(folder, relative) if origin.is_dir() else _of_table(folder, relative)
     except ReelfuseError as error:
-        raise ReelfuseError(f"In {table}: {error}") from error
+        raise ReelfuseError(f"In {origin}: {error}") from error
 
 
-def _columns(folder: Path, source: TableSource) -> list[Column]:
+def _of_table(folder: Path, table: Path) -> str:
+    columns = _columns(folder, TableSource(path=table.as_posix(), id=""))
+    key = _id_column(columns)
+    settings = [
+        f'source = "table"\npath = {_toml(table.as_posix())}',
+        f"id = {_toml(key.name)}  # always read as text",
+    ]
+    return _draft(table.stem, settings, columns, key)
+
+
+def _of_folder(folder: Path, media: Path) -> str:
+    found = _columns(folder, FolderSource(path=media.as_posix(), limit=SAMPLE))
+    [key] = [column for column in found if column.name == FILE_NAME]
+    columns = [replace(column, known=_role_in_folder(column, key)) for column in found]
+    present = set(map(kind_of, key.values))
+    settings = [
+        f'source = "folder"\npath = {_toml(media.as_posix())}  # a file\'s path in it is its id',
+        f"# media = {_toml([kind for kind in SUFFIXES if kind in present])}  # to take these kinds alone",
+        '# exclude = ["drafts", "*_mask.png"]',
+    ]
+    return _draft((folder / media).resolve().name, settings, columns, key)
+
+
+def _role_in_folder(column: Column, paths: Column) -> str:
+    if column.name == "folder" or (PATH_COLUMN.fullmatch(column.name) and column.values == paths.values):
+        return "other"
+    if column.name == "label":
+        # A folder's name is one class, whatever commas it holds.
+        folders = {part for path in paths.values for part in path.split("/")[:-1]}
+        return "class" if column.role != "labels" or folders.issuperset(column.values) else ""
+    return "text" if column.name == "text" else ""
+
+
+def _columns(folder: Path, source: TableSource | FolderSource) -> list[Column]:
     with tempfile.TemporaryDirectory() as scratch, writing(Path(scratch)) as writer, duckdb.connect() as db:
         rows = db.sql(f"SELECT * EXCLUDE ({ROW}) FROM {source.read(Reading('', folder, db, writer))}")
         tests = (f"count(DISTINCT {identifier(name)}) = count(*)" for name in rows.columns)
@@ -94,21 +143,18 @@ def _columns(folder: Path, source: TableSource) -> list[Column]:
         ]
 
 
-def _draft(table: Path, columns: list[Column]) -> str:
+def _draft(name: str, settings: list[str], columns: list[Column], key: Column) -> str:
     taken = set(project.RESERVED)
-    key = _id_column(columns)
-    by_role = {
-        role: [c for c in columns if c.role == role] for role in ("split", "labels", "class", "text", "image")
-    }
-    dataset = _fresh_name(table.stem, taken)
+    by_role = {role: [c for c in columns if c.role == role] for role in ("split", "labels", "class", *MODELS)}
+    dataset = _fresh_name(name, taken)
     targets = [c for c in by_role["labels"] + by_role["class"] if c is not key]
     target = min(targets, key=lambda c: (not TARGET_NAME.search(c.name), c.labels), default=None)
 
     lines = [
         "# Each table below is a Dagster asset and a DuckDB view of the same name.",
         f"# The columns are: {_toml([column.name for column in columns])}",
-        f'\n[datasets.{dataset}]\nsource = "table"\npath = {_toml(table.as_posix())}',
-        f"id = {_toml(key.name)}  # always read as text",
+        f"\n[datasets.{dataset}]",
+        *settings,
     ]
     if target in by_role["labels"]:
         lines.append(f"labels = {_toml([target.name])}  # list columns, by which a drawn split is stratified")
@@ -118,18 +164,21 @@ def _draft(table: Path, columns: list[Column]) -> str:
         lines.append('# A 60/10/30 split is drawn and saved in splits/. To use your own: split = "column"')
 
     inputs = []
-    for encoder, (suffix, model) in MODELS.items():
-        for column in by_role[encoder]:
+    for role, (suffix, encoder, model) in MODELS.items():
+        for column in by_role[role]:
             inputs.append(_fresh_name(f"{column.name}_{suffix}", taken))
             lines += [
                 f'\n[embeddings.{inputs[-1]}]\ndataset = "{dataset}"\ncolumn = {_toml(column.name)}',
                 f'encoder = "{encoder}"\nmodel = "{model}"  # a Hugging Face name, or a folder',
             ]
+            if role == "video":
+                sound = f'encoder = "audio" and model = "{MODELS["audio"][2]}"'
+                lines.append(f"# For the sound as well, copy this table with {sound}")
     if not inputs:
         lines.append(
-            "\n# No column looks like sentences or like paths of pictures. To embed one all the same:\n"
+            "\n# No column looks like sentences or like paths of media. To embed one all the same:\n"
             f'# [embeddings.my_vectors]\n# dataset = "{dataset}"\n# column = "a column"\n'
-            f'# encoder = "text"\n# model = "{MODELS["text"][1]}"'
+            f'# encoder = "text"\n# model = "{MODELS["text"][2]}"'
         )
     experiment = [
         f"[experiments.{_fresh_name(target.name if target else 'study', taken)}]",

@@ -1,6 +1,7 @@
 """The registry of sources, by the name that `source = …` takes."""
 
 from pipelines.sources.cinemagoer import CinemagoerSource
+from pipelines.sources.folder import FolderSource
 from pipelines.sources.gate import GateSource
 from pipelines.sources.imdb import ImdbSource
 from pipelines.sources.mmimdb import ArchiveSource, MmImdbSource
@@ -8,6 +9,7 @@ from pipelines.sources.mmimdb_fresh import FreshSource
 from pipelines.sources.movielens import MovieLensSource
 from pipelines.sources.omdb import OmdbSource
 from pipelines.sources.posters import PostersSource
+from pipelines.sources.received import AssetSource
 from pipelines.sources.source import Source
 from pipelines.sources.sql import SqlSource
 from pipelines.sources.table import InteractionsSource, TableSource
@@ -17,6 +19,8 @@ from pipelines.sources.wikipedia import WikipediaSource
 SOURCES: dict[str, type[Source]] = {
     "table": TableSource,
     "interactions": InteractionsSource,
+    "folder": FolderSource,
+    "asset": AssetSource,
     "sql": SqlSource,
     "movielens": MovieLensSource,
     "imdb": ImdbSource,

@@ -15,11 +15,13 @@ from pydantic import (
     field_validator,
 )
 
+from pipelines.media.hashes import hash_path
 from pipelines.sources.reading import Reading
 from store import ReelfuseError
 
 DEFAULT_RATIOS = (0.6, 0.1, 0.3)
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+OR_ONE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Names = Annotated[list[str], OR_ONE]
 Splitting = Literal["given or drawn", "completed", "none"]
 """Where the split comes from. "completed" draws one only for the rows whose given split is null."""
 
@@ -32,6 +34,17 @@ def _not_in_the_future(day: date) -> date:
 
 Since = Annotated[date, AfterValidator(_not_in_the_future)] | None
 """What was fetched before this day is fetched again."""
+
+
+def _asset_name(key: object) -> object:
+    if isinstance(key, list):
+        key = "/".join(map(str, key))
+    if isinstance(key, str) and not all(key.split("/")):
+        raise ValueError('it must be the key of a Dagster asset, such as "warehouse/movies"')
+    return key
+
+
+AssetName = Annotated[str, BeforeValidator(_asset_name)]
 
 
 class Source(BaseModel):
@@ -52,6 +65,8 @@ class Source(BaseModel):
     ratios: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = DEFAULT_RATIOS
     seed: int = 0
     limit: PositiveInt | None = None
+    asset: AssetName | None = None
+    """The asset, in the user's own Dagster deployment, that makes what this source reads."""
 
     @field_validator("ratios")
     @classmethod
@@ -70,6 +85,11 @@ class Source(BaseModel):
         return self.id
 
     @property
+    def text_columns(self) -> list[str]:
+        """The columns that stay text in a CSV, even if they look like numbers."""
+        return [self.id, *self.labels, *self.lists, *filter(None, [self.group, self.split])]
+
+    @property
     def upstream(self) -> list[str]:
         """The datasets that this one reads."""
         return []
@@ -81,6 +101,14 @@ class Source(BaseModel):
     def files(self, folder: Path) -> list[Path]:
         """The user's files and folders that this source reads."""
         return []
+
+    def watched(self, folder: Path) -> dict[str, Path]:
+        """Those files, each under a name fit for "… changed"."""
+        return {path.name: path for path in self.files(folder)}
+
+    def version(self, folder: Path, path: Path) -> str | None:
+        """A hash of what its rows take from one of them, or None if that is gone."""
+        return hash_path(path)
 
     def existing_files(self, folder: Path) -> list[Path]:
         for path in (files := self.files(folder)):

@@ -32,21 +32,8 @@ class TableSource(Source):
         return [local_path(folder, self.path).parent]
 
     def read(self, reading: Reading) -> str:
-        from pipelines.sources import delimited
-
         [path] = self.existing_files(reading.folder)
-        db, writer, suffix = reading.db, reading.writer, path.suffix.lower()
-        if suffix in DELIMITED:
-            texts = [*self.labels, *self.lists, *filter(None, [self.group, self.split])]
-            return delimited.read(db, delimited.as_utf8(path, self.encoding, writer), self.id, texts, writer)
-        if suffix in JSON:
-            rows = _json_rows(db, delimited.as_utf8(path, self.encoding, writer), self.id)
-        elif suffix in PARQUET:
-            rows = parquet(path)
-        else:
-            known = ", ".join(DELIMITED + JSON + PARQUET)
-            raise ReelfuseError(f"A table's name must end in one of {known}. Save it as CSV or Parquet.")
-        return numbered(rows)
+        return read_table(reading, path, self.id, self.text_columns, self.encoding)
 
 
 class InteractionsSource(TableSource):
@@ -65,6 +52,23 @@ class InteractionsSource(TableSource):
     @property
     def id_column(self) -> str:
         return self.id or NUMBER
+
+
+def read_table(reading: Reading, path: Path, key: str, texts: list[str], encoding: str | None) -> str:
+    """A table expression for a file. The column `key` marks a CSV's header, and stays text as `texts` do."""
+    from pipelines.sources import delimited
+
+    db, writer, suffix = reading.db, reading.writer, path.suffix.lower()
+    if not path.stat().st_size:
+        raise ReelfuseError("The file is empty.")
+    if suffix in DELIMITED:
+        return delimited.read(db, delimited.as_utf8(path, encoding, writer), key, texts, writer)
+    if suffix in JSON:
+        return numbered(_json_rows(db, delimited.as_utf8(path, encoding, writer), key))
+    if suffix in PARQUET:
+        return numbered(parquet(path))
+    known = ", ".join(DELIMITED + JSON + PARQUET)
+    raise ReelfuseError(f"A table's name must end in one of {known}. Save it as CSV or Parquet.")
 
 
 def _json_rows(db: duckdb.DuckDBPyConnection, path: Path, id_column: str) -> str:

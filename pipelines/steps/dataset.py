@@ -37,7 +37,9 @@ class DatasetStep(Step):
 
     @property
     def recipe(self) -> str:
-        return hash_values(IMPLEMENTATION, type(self.source).__name__, self.source.model_dump(mode="json"))
+        # Which asset made a file says nothing of its rows.
+        settings = self.source.model_dump(mode="json", exclude={"asset"})
+        return hash_values(IMPLEMENTATION, type(self.source).__name__, settings)
 
     @property
     def reads(self) -> list[str]:
@@ -45,9 +47,7 @@ class DatasetStep(Step):
 
     @property
     def watched(self) -> str | None:
-        names = [path.name for path in self.source.files(self.project.folder)] + list(
-            self.source.environment()
-        )
+        names = [*self.source.watched(self.project.folder), *self.source.environment()]
         if self.source.splitting != "none":
             names.append(f"the saved split of {self.name}, if one was drawn")
         return " and ".join(names) or None
@@ -111,7 +111,7 @@ class DatasetStep(Step):
                 )
             return f"SELECT * EXCLUDE ({ROW}) FROM {table}"
         studies = (one.study for one in self.project.experiments.values())
-        targets = [study.target for study in studies if study.dataset == self.name]
+        targets = [one for study in studies if study.dataset == self.name for one in study.targets]
         db.register("__drawn", _as_table(splits.draw(db, table, source, targets, self._saved_split)))
         others = ", ".join(f"given.{identifier(name)}" for name in names if name not in ("id", "split", ROW))
         return f"SELECT id, __drawn.split, {others} FROM {table} given JOIN __drawn USING (id) ORDER BY {ROW}"
@@ -121,16 +121,13 @@ class DatasetStep(Step):
         return splits.saved_at(self.project.folder, self.name, self.source)
 
     def _table_hashes(self) -> dict[str, str]:
-        return {
-            path.name: self._hash(path) for path in self.source.files(self.project.folder)
-        } | self.source.environment()
+        source, folder = self.source, self.project.folder
+        hashes = {name: source.version(folder, path) or GONE for name, path in source.watched(folder).items()}
+        return hashes | source.environment()
 
     def _split_hash(self) -> dict[str, str]:
         path = self._saved_split
-        return {f"splits/{path.name}": self._hash(path)} if path.exists() else {}
-
-    def _hash(self, path: Path) -> str:
-        return hash_path(path) or GONE
+        return {f"splits/{path.name}": hash_path(path) or GONE} if path.exists() else {}
 
 
 def _as_table(drawn: dict[str, str]) -> "pa.Table":
