@@ -12,4 +12,5 @@ from pipelines.assets import definitions_of
 @dg.definitions
 def defs() -> dg.Definitions:
     folder = os.environ.get("REELFUSE_PROJECT")
-    return definitions_of(project.load(Path(folder) if folder else demo.create(Path(demo.FOLDER))))
+    loaded = project.load(Path(folder) if folder else demo.create(Path(demo.FOLDER)))
+    return definitions_of(loaded, os.environ.get("REELFUSE_KEEP_FRESH"))

@@ -12,6 +12,7 @@ import dagster as dg
 from platformdirs import user_cache_path
 
 from pipelines.assets import definitions_of
+from pipelines.assets.schedule import UNFINISHED
 from pipelines.assets.tables import REFRESH_TAG
 from pipelines.markdown import unescaped
 from pipelines.project import Project
@@ -41,13 +42,17 @@ def home(project: Project) -> Path:
     return link
 
 
+def close_killed_runs(instance: dg.DagsterInstance, tags: dict[str, str]) -> None:
+    for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED, tags=tags)):
+        instance.report_run_failed(run, "The process was killed. Its checkpoints are kept.")
+
+
 def materialize(project: Project, names: Sequence[str], refresh: bool = False) -> None:
     """Materialize exactly these assets. One that fails stops only those downstream of it."""
     folder = home(project)
     with taking_turns(folder / "cli.lock"), dg.DagsterInstance.from_config(str(folder)) as instance:
         # Only one command runs at a time, so any other that has not ended was killed.
-        for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=CLI_TAG)):
-            instance.report_run_failed(run, "The process was killed. Its checkpoints are kept.")
+        close_killed_runs(instance, CLI_TAG)
         job = definitions_of(project).resolve_implicit_global_asset_job_def()
         result = job.execute_in_process(
             QUIET,

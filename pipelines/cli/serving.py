@@ -10,10 +10,12 @@ import webbrowser
 from pathlib import Path
 
 import click
+import dagster as dg
 import watchfiles
 from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 
-from pipelines.assets.history import home
+from pipelines.assets.history import close_killed_runs, home
+from pipelines.assets.schedule import NAME, SCHEDULE_TAG
 from pipelines.assets.tables import KINDS
 from pipelines.project import FILE, Project, load
 from store import ReelfuseError
@@ -30,6 +32,9 @@ def serve(project: Project, port: int, browser: bool) -> None:
     if _answers(port):
         raise ReelfuseError(f"Port {port} is in use. Choose another with --port.")
     folder = home(project)
+    with dg.DagsterInstance.from_config(str(folder)) as instance:
+        # The schedule would wait for ever for a run that ended with the last server.
+        close_killed_runs(instance, {SCHEDULE_TAG: NAME})
     log = folder / "ui.log"
     (folder / "workspace.yaml").write_text(WORKSPACE, encoding="utf-8")
     environment = {**os.environ, "DAGSTER_HOME": str(folder), "REELFUSE_PROJECT": str(project.folder)}
