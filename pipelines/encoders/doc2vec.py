@@ -6,10 +6,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from pipelines.encoders.encoder import Fitted, Rows, State, Takes
+from pipelines.encoders.encoder import Fitted, Rows, Takes
 from pipelines.encoders.words import NO_KNOWN_WORD, words_of
 from pipelines.runtime.session import Array, Item, Results
 from store import ReelfuseError
+from store.states import State
 
 # gensim reads no further into a document, so a longer text is given to it in pieces.
 PIECE = 10_000
@@ -17,6 +18,7 @@ PIECE = 10_000
 
 class Doc2Vec(Fitted):
     name = "doc2vec"
+    implementation = 2
 
     dimensions: int = Field(300, ge=2, le=4096)
     method: Literal["dbow", "dm"] = "dbow"
@@ -83,9 +85,11 @@ class Doc2Vec(Fitted):
         vector = (model.random.random_sample((1, self.dimensions)).astype(np.float32) - 0.5) / self.dimensions
         step = doc2vec_inner.train_document_dm if self.method == "dm" else doc2vec_inner.train_document_dbow
         only_this = {"learn_words": False, "learn_hidden": False, "doctags_lockf": np.ones(1, np.float32)}
+        # Left to make its own scratch arrays, gensim frees them and then writes to them.
+        scratch = {name: np.zeros(self.dimensions, np.float32) for name in ("work", "neu1")[: 1 + model.dm]}
         for rate in np.linspace(model.alpha, model.min_alpha, self.epochs):
             for piece in pieces:
-                step(model, piece, [0], rate, doctag_vectors=vector, **only_this)
+                step(model, piece, [0], rate, doctag_vectors=vector, **scratch, **only_this)
         return vector[0]
 
 
