@@ -23,7 +23,7 @@ parser.add_argument(
     "times", type=float, nargs="+", help="AutoGluon's time limits, as multiples of auto's time"
 )
 arguments = parser.parse_args()
-examples = Examples.load(store.open(arguments.folder), INPUTS, "genres")
+examples = Examples.load(store.open(arguments.folder), INPUTS, ["genres"])
 task, rows = examples.task, {split: examples.rows(split) for split in ("train", "dev", "test")}
 
 

@@ -42,7 +42,7 @@ SEARCHES = {
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="that of `benchmarks.studies`, after its part `paper`")
-examples = Examples.load(store.open(parser.parse_args().folder), ["plot_bert", "poster_vgg"], "genres")
+examples = Examples.load(store.open(parser.parse_args().folder), ["plot_bert", "poster_vgg"], ["genres"])
 print(f"On {processor()}\n")
 with tempfile.TemporaryDirectory() as scratch:
     folder, chance, arrays, lines = Path(scratch), np.random.default_rng(0), {}, ["id,split,y"]

@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from fusion import folds, saving, stored, thresholds
 from fusion.inputs import Arrays, Inputs, Rows, as_inputs
-from fusion.saving import State
 from fusion.spaces import Range
 from fusion.tasks import Kind, Matrix, Targets, Task
 from store import ReelfuseError, Store
+from store.states import State
 
 MIN_ROWS = 4
 
@@ -39,6 +39,14 @@ class Predictor(ABC):
         """How far each row's outputs lean on each input, as [rows, inputs], if gates or attention say so."""
         return None
 
+    def features(self, x: Inputs) -> Matrix | None:
+        """What the last layer reads, as [rows, width], if this is a network."""
+        return None
+
+    def attention(self, x: Inputs) -> dict[str, list[Matrix]]:
+        """For each input whose steps it attends to, each row's weights for those."""
+        return {}
+
     @abstractmethod
     def state(self) -> State: ...
 
@@ -48,8 +56,8 @@ class Fitted:
     task: Task
     widths: dict[str, int]
     predictor: Predictor
-    centre: float
-    spread: float
+    centre: Matrix
+    spread: Matrix
     """Of a regression's train targets. Every model learns them standardized."""
     cuts: Matrix
     """The thresholds that were tuned on dev."""
@@ -69,6 +77,11 @@ class Estimator(BaseModel):
     exact: ClassVar[bool] = False
     """Whether it has one solution, so that a mean over folds is no better than one fit to all the rows."""
 
+    has_features: ClassVar[bool] = False
+    """Whether it makes one vector of a row, which its last layer reads."""
+    reads: ClassVar[tuple[str, ...]] = ()
+    """The kinds of input that it reads whole. Of any other, it gets the summary."""
+
     seed: int = Field(0, ge=0, lt=2**32)
     task: Kind | None = None
     thresholds: Thresholds = "fixed"
@@ -85,6 +98,19 @@ class Estimator(BaseModel):
     def space(self, paper: bool) -> dict[str, Range]:
         """The options that a search varies: by our ranges, or by those of the GMU paper."""
         return {}
+
+    def check(self, x: Inputs) -> None:
+        """Refuse inputs on which it would not be the model that its name says."""
+        if self.reads and not any(source.kind in self.reads for source in x.sources.values()):
+            ways = {
+                "sequence": "`sequence = true`",
+                "tokens": "encoder `tokens`",
+                "pixels": "encoder `pixels`",
+            }
+            raise ReelfuseError(
+                f"Model `{self.name}` reads {' or '.join(self.reads)}, and none of {', '.join(x.sources)} "
+                f"is that. Make an embedding with {' or '.join(ways[kind] for kind in self.reads)}."
+            )
 
     def changed(self, **options: Any) -> Self:
         """An untrained model with these options changed."""
@@ -114,14 +140,17 @@ class Estimator(BaseModel):
         Training stops early on `dev`, or the store's dev rows, or else on a tenth of the train rows.
         """
         if isinstance(x, Store):
-            if not inputs or not isinstance(y, str):
+            columns = [y] if isinstance(y, str) else list(y)
+            if not inputs or not all(isinstance(one, str) for one in columns):
                 raise ReelfuseError(
                     "To train on a store, call fit(store, 'target', inputs=['embedding', …])."
                 )
-            examples = stored.Examples.load(x, list(inputs), y, self.task)
+            examples = stored.Examples.load(x, list(inputs), columns, self.task)
+            self.check(examples.x)
             return self.fit_rows(examples.task, examples.rows("train"), examples.rows("dev"))
 
         task, given = Task.infer(y, self.task), as_inputs(x)
+        self.check(given)
         train = _paired(_ordered(given, given.widths), task.encode(y))
         if dev is not None:
             return self.fit_rows(
@@ -142,7 +171,7 @@ class Estimator(BaseModel):
         return self
 
     def predict_proba(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> Matrix:
-        """[rows, labels], for arrays or for these `ids` of a store. A regression gives its one amount."""
+        """[rows, labels], for arrays or for these `ids` of a store. A regression gives its amounts."""
         return self.fitted.outputs(self._inputs(x, ids))
 
     def predict(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> Any:
@@ -154,12 +183,23 @@ class Estimator(BaseModel):
         """How far each row leans on each input, as [rows, inputs]; None for a model that has no gates."""
         return self.fitted.predictor.shares(self._inputs(x, ids))
 
+    def features(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> Matrix | None:
+        """Each row's fused vector, which the last layer reads; None for a model that is no network."""
+        return self.fitted.predictor.features(self._inputs(x, ids))
+
+    def attention(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> dict[str, list[Matrix]]:
+        """For each input whose steps the model attends to, each row's weights, which sum to 1."""
+        return self.fitted.predictor.attention(self._inputs(x, ids))
+
     def save(self, folder: str | Path) -> None:
         """Write JSON and safetensors, which `fusion.load` reads without running any code."""
+        saving.write(Path(folder), self.state())
+
+    def state(self) -> State:
         fitted = self.fitted
         learnt = vars(fitted) | {"task": asdict(fitted.task), "predictor": fitted.predictor.state()}
         described = {"model": self.name, "settings": self.model_dump(), "history": fitted.predictor.history}
-        saving.write(Path(folder), described | {"fitted": learnt})
+        return described | {"fitted": learnt}
 
     def restore(self, learnt: State) -> Self:
         task = Task(**learnt["task"])
@@ -180,11 +220,11 @@ class Estimator(BaseModel):
         return _ordered(found, self.fitted.widths)
 
 
-def standardized(task: Task, train: Rows, dev: Rows) -> tuple[Rows, Rows, float, float]:
+def standardized(task: Task, train: Rows, dev: Rows) -> tuple[Rows, Rows, Matrix, Matrix]:
     """The rows as `learn` takes them, with the centre and the spread that were taken out of any amounts."""
     if task.kind != "regression":
-        return train, dev, 0, 1
-    centre, spread = float(train.y.mean()), float(train.y.std()) or 1
+        return train, dev, np.zeros(1), np.ones(1)
+    centre, spread = train.y.mean(0), np.where(np.ptp(train.y, 0), train.y.std(0), 1)
     return (
         replace(train, y=(train.y - centre) / spread),
         replace(dev, y=(dev.y - centre) / spread),

@@ -1,6 +1,7 @@
-"""Batches of scaled tensors: from one copy on the device where that fits, or else as they are needed."""
+"""Batches of tensors: from one copy on the device where that fits, or else as they are needed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,31 +11,59 @@ from fusion import stored
 from fusion.inputs import Inputs
 from fusion.scaling import Scaling, dense
 
-Batch = tuple[list[Tensor], Tensor]
-"""k × [rows, width_i], and which inputs each row has."""
+# A picture's or a sequence's activations are far larger than it is.
+WHOLE_ROWS_AT_ONCE = 128
+
+
+class Steps(NamedTuple):
+    """A batch of wholes, unpadded."""
+
+    flat: Tensor
+    lengths: Tensor
+    """[rows], on the CPU."""
+
+
+Batch = tuple[list[Tensor | Steps], Tensor]
+"""For each input, scaled vectors of [rows, width_i] or its steps; and which inputs each row has."""
 
 
 class Feed:
-    def __init__(self, x: Inputs, scaling: Scaling, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(
+        self, x: Inputs, scaling: Scaling, whole: Sequence[object], device: torch.device, dtype: torch.dtype
+    ) -> None:
+        """`whole` says for each input whether it is read whole."""
         self._x, self._scaling, self._device, self._dtype = x, scaling, device, dtype
-        self._resident: Batch | None = None
+        self._present = torch.tensor(x.present, device=device)
+        self._rows_at_once = WHOLE_ROWS_AT_ONCE if any(whole) else len(next(x.chunks())) or 1
+        self.vector_widths = [width for width, one in zip(x.widths.values(), whole, strict=True) if not one]
         room = torch.cuda.mem_get_info()[0] // 4 if device.type == "cuda" else stored.IN_MEMORY_BYTES // 2
-        if len(x) * sum(x.widths.values()) * dtype.itemsize <= room:
-            tensors, present = zip(*map(self._tensors, x.chunks()), strict=True)
-            self._resident = [torch.cat(some) for some in zip(*tensors, strict=True)], torch.cat(present)
+        fits = len(x) * sum(self.vector_widths) * dtype.itemsize <= room
+        self._takers = [
+            self._wholes(i, name) if whole[i] else self._vectors(i, fits) for i, name in enumerate(x.sources)
+        ]
 
     def __getitem__(self, rows: Tensor) -> Batch:
-        if not self._resident:
-            return self._tensors(self._x.take(rows.cpu().numpy()))
-        tensors, present = self._resident
-        return [one.index_select(0, rows) for one in tensors], present[rows]
+        return [take(rows) for take in self._takers], self._present[rows]
 
     def __iter__(self) -> Iterator[Batch]:
         rows = torch.arange(len(self._x), device=self._device)
-        return (self[some] for some in rows.split(len(next(self._x.chunks())) or 1))
+        return (self[some] for some in rows.split(self._rows_at_once))
 
-    def _tensors(self, x: Inputs) -> Batch:
-        scaled = [torch.from_numpy(np.asarray(dense(values))) for values in self._scaling.apply(x)]
-        return [one.to(self._device, self._dtype) for one in scaled], torch.tensor(
-            x.present, device=self._device
-        )
+    def _vectors(self, i: int, resident: bool) -> Callable[[Tensor], Tensor | Steps]:
+        def scaled(x: Inputs) -> Tensor:
+            return torch.from_numpy(np.asarray(dense(self._scaling.one(x, i)))).to(self._device, self._dtype)
+
+        if not resident:
+            return lambda rows: scaled(self._x.take(rows.cpu().numpy()))
+        every = torch.cat(list(map(scaled, self._x.chunks())))
+        return lambda rows: every.index_select(0, rows)
+
+    def _wholes(self, i: int, name: str) -> Callable[[Tensor], Tensor | Steps]:
+        wholes = self._x.wholes(name)
+
+        def take(positions: Tensor) -> Steps:
+            x = self._x.take(positions.cpu().numpy())
+            flat = torch.from_numpy(wholes.steps(x.rows[x.present[:, i]])).to(self._device)
+            return Steps(flat, torch.from_numpy(wholes.lengths[x.rows] * x.present[:, i]))
+
+        return take

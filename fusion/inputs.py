@@ -1,6 +1,6 @@
 """Rows for a model. Choosing some of the rows or of the inputs copies no vector."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fusion.tasks import Matrix
+from fusion.wholes import Wholes
 from store import ReelfuseError
-
-Arrays = Mapping[str, Any] | Sequence[Any] | Matrix
+from store.manifest import Form
 
 CHUNK_VALUES = 2**23
 
@@ -21,10 +21,20 @@ class Source:
     """[rows, width]: an array, which may be mapped from disk, or a SciPy CSR array."""
     present: Matrix
     """[rows]. The values of a row that lacks this input are never used."""
+    form: Form | None = None
+    wholes: Callable[[], Wholes] | None = None
+    """Of a sequence, tokens or pixels, whose `values` are only a summary."""
+
+    @property
+    def kind(self) -> str:
+        return self.form.kind if self.form and self.wholes else "vectors"
 
     @property
     def sparse(self) -> bool:
         return not isinstance(self.values, np.ndarray)
+
+
+Arrays = Mapping[str, Any] | Sequence[Any] | Matrix | Source
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,10 @@ class Inputs:
     @property
     def widths(self) -> dict[str, int]:
         return {name: source.values.shape[1] for name, source in self.sources.items()}
+
+    @property
+    def dense_widths(self) -> dict[str, int]:
+        return {name: width for name, width in self.widths.items() if not self.sources[name].sparse}
 
     @cached_property
     def present(self) -> Matrix:
@@ -70,6 +84,12 @@ class Inputs:
         values[~present] = 0
         return np.asarray(values)
 
+    def wholes(self, name: str) -> Wholes:
+        """Of all the source's rows, among which `rows` chooses."""
+        load = self.sources[name].wholes
+        assert load
+        return load()
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -91,12 +111,19 @@ class Rows:
 
 def as_inputs(x: Arrays) -> Inputs:
     """Check plain arrays, in which a row of NaN is a missing modality. Nameless ones are numbered."""
-    named = x if isinstance(x, Mapping) else dict(enumerate([x] if hasattr(x, "shape") else x))
-    matrices = {str(name): _matrix(matrix) for name, matrix in named.items()}
+    listed: Any = [x] if hasattr(x, "shape") or isinstance(x, Source) else x
+    named = {str(name): one for name, one in (x.items() if isinstance(x, Mapping) else enumerate(listed))}
+    matrices = {name: one.values if isinstance(one, Source) else _matrix(one) for name, one in named.items()}
     shapes = [matrix.shape for matrix in matrices.values()]
     if any(len(shape) != 2 for shape in shapes) or len({shape[0] for shape in shapes}) != 1:
-        raise ReelfuseError(f"Each input must be a matrix with the same number of rows; got shapes {shapes}.")
-    sources = {name: Source(matrix, _present(name, matrix)) for name, matrix in matrices.items()}
+        raise ReelfuseError(
+            f"Each input must be a matrix with the same number of rows; got shapes {shapes}. "
+            "Other forms go through fusion.sequences, fusion.tokens or fusion.pixels."
+        )
+    sources = {
+        name: named[name] if isinstance(named[name], Source) else Source(matrix, _present(name, matrix))
+        for name, matrix in matrices.items()
+    }
     return Inputs(sources, np.arange(shapes[0][0]))
 
 

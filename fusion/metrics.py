@@ -126,12 +126,24 @@ def _ranks(values: Matrix, w: Matrix) -> Matrix:
     return (np.cumsum(weights, 1) - weights / 2)[:, tie]
 
 
+def _by_amount(compare: Callable[[Matrix, Matrix, Matrix], Matrix]) -> Callable[[Scored, Matrix], Matrix]:
+    return lambda s, w: np.stack([compare(*pair, w) for pair in zip(s.truth.T, s.outputs.T, strict=True)], 1)
+
+
+_AMOUNTS = {
+    "spearman": Metric(
+        _by_amount(lambda a, b, w: _correlation(_ranks(a, w), _ranks(b, w), w)), ("regression",)
+    ),
+    "pearson": Metric(_by_amount(_correlation), ("regression",)),
+    "mse": Metric(_by_amount(lambda a, b, w: _mean((a - b) ** 2, w)), ("regression",), sign=-1),
+}
 _CLASSES: tuple[Kind, ...] = ("binary", "multiclass")
 _ALL: tuple[Kind, ...] = ("multilabel", *_CLASSES)
 BY_LABEL = {
     "f1": Metric(f1, _ALL, decided=True),
     "auc": Metric(_by_label(_auc), _ALL),
     "ap": Metric(_by_label(_precision), _ALL),
+    **_AMOUNTS,
 }
 METRICS = {
     "f1_macro": Metric(_macro(f1), _ALL, decided=True),
@@ -144,11 +156,7 @@ METRICS = {
     "auc_micro": Metric(_micro(_auc), _ALL),
     "map_macro": Metric(_macro(_by_label(_precision)), _ALL),
     "map_micro": Metric(_micro(_precision), _ALL),
-    "spearman": Metric(
-        lambda s, w: _correlation(_ranks(s.truth[:, 0], w), _ranks(s.outputs[:, 0], w), w), ("regression",)
-    ),
-    "pearson": Metric(lambda s, w: _correlation(s.truth[:, 0], s.outputs[:, 0], w), ("regression",)),
-    "mse": Metric(lambda s, w: _mean((s.truth - s.outputs)[:, 0] ** 2, w), ("regression",), sign=-1),
+    **{name: one._replace(compute=_macro(one.compute)) for name, one in _AMOUNTS.items()},
 }
 DEFAULT = {"multilabel": "f1_macro", "multiclass": "f1_macro", "binary": "mcc", "regression": "mse"}
 
@@ -157,13 +165,13 @@ def score(metric: Metric, scored: Scored) -> Matrix:
     return metric.compute(scored, np.ones((1, len(scored.truth))))[0]
 
 
-def dev_score(task: Task, truth: Matrix, outputs: Matrix) -> float:
+def dev_score(task: Task, truth: Matrix, outputs: Matrix, by_rank: bool = False) -> float:
     """What early stopping and the search maximize. Average precision is steadier than F1 on few rows.
 
     A thousandth of the squared error breaks its ties: a perfect ranking can still be all on one side of 0.5.
     """
     error = float(np.mean((truth - outputs) ** 2))
-    if task.kind == "regression":
+    if task.kind == "regression" and not by_rank:
         return -error
-    precision = score(METRICS["map_macro"], Scored(task.kind, truth, outputs, outputs))
-    return float(np.nan_to_num(precision)) - error / 1000
+    metric = METRICS["spearman" if task.kind == "regression" else "map_macro"]
+    return float(np.nan_to_num(score(metric, Scored(task.kind, truth, outputs, outputs)))) - error / 1000

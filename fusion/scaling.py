@@ -25,19 +25,20 @@ class Scaling:
         return cls(*([one.astype(np.float32) for one in some] for some in zip(*fitted, strict=True)))
 
     def apply(self, x: Inputs) -> list[Any]:
-        """Each input's scaled rows. A missing one is zeros, which is the train rows' mean."""
-        scaled = []
-        for i, name in enumerate(x.sources):
-            values, mean, scale = x.values(name), self.means[i], self.scales[i]
-            if x.sources[name].sparse and not mean.any():
-                values.data /= scale[values.indices]
-            else:
-                values = dense(values)
-                values -= mean
-                values /= scale
-                values[~x.present[:, i]] = 0
-            scaled.append(values)
-        return scaled
+        return [self.one(x, i) for i in range(len(x.sources))]
+
+    def one(self, x: Inputs, i: int) -> Any:
+        """An input's scaled rows. A missing one is zeros, which is the train rows' mean."""
+        name, mean, scale = list(x.sources)[i], self.means[i], self.scales[i]
+        values = x.values(name)
+        if x.sources[name].sparse and not mean.any():
+            values.data /= scale[values.indices]
+            return values
+        values = dense(values)
+        values -= mean
+        values /= scale
+        values[~x.present[:, i]] = 0
+        return values
 
 
 def dense(values: Any) -> Matrix:

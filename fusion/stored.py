@@ -1,23 +1,26 @@
 """A store's embeddings and target as rows for a model. What would crowd memory is mapped from disk."""
 
+import math
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fusion import folds
+from fusion.gathering import Allocate, gathered
 from fusion.inputs import Inputs, Rows, Source
 from fusion.tasks import Kind, Matrix, Task
 from store import ReelfuseError, Store
 from store.errors import choices
-from store.manifest import Index
+from store.manifest import Form, Index
 from store.quoting import identifier
 
 IN_MEMORY_BYTES = 2**30
-"""Of all of an experiment's dense vectors."""
+"""Of all of an experiment's dense vectors; and again of its sequences, tokens and pixels."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,16 @@ class Examples:
 
     @classmethod
     def load(
-        cls, store: Store, names: list[str], target: str, kind: Kind | None = None, group: str | None = None
+        cls,
+        store: Store,
+        names: list[str],
+        target: list[str],
+        kind: Kind | None = None,
+        group: str | None = None,
+        refitted: Mapping[str, Index] | None = None,
+        without: Container[str] = (),
     ) -> "Examples":
-        """Without dev rows, a tenth of the train rows are taken for those."""
+        """`without` leaves train rows out. With no dev rows, a tenth of the train rows stand in."""
         embeddings = {name: store.manifest.embedding(name) for name in names}
         datasets = {embedding.dataset for embedding in embeddings.values()}
         if len(datasets) != 1:
@@ -43,22 +53,24 @@ class Examples:
         embedded = {one for name in names for one in store.ids(name)}
         dataset = datasets.pop()
         rows = [row for row in _targets(store, dataset, target, group) if row[0] in embedded]
+        rows = [row for row in rows if row[1] != "train" or row[0] not in without]
         if not (train := [y for _, split, _, y in rows if split == "train"]):
-            raise ReelfuseError(f"No train row of '{dataset}' has both a value in '{target}' and an input.")
+            wanted = " and ".join(f"'{one}'" for one in target)
+            raise ReelfuseError(f"No train row of '{dataset}' has both a value in {wanted} and an input.")
         ids, splits, groups, targets = map(list, zip(*rows, strict=True))
-        found = cls(
-            Task.infer(train, kind),
-            np.array(ids, object),
-            np.array(splits, object),
-            np.unique(np.array(groups, object), return_inverse=True)[1],
-            targets,
-            inputs(store, embeddings, ids),
-        )
         if parted := _parted(groups, splits):
             raise ReelfuseError(
                 f"The {parted} is in more than one split, so a model could learn it by heart. "
                 f'Set group = "{group}" in the dataset, where it decides the split.'
             )
+        found = cls(
+            Task.infer(train, kind) if len(target) == 1 else Task.of_amounts(target, np.array(train), kind),
+            np.array(ids, object),
+            np.array(splits, object),
+            np.unique(np.array(groups, object), return_inverse=True)[1],
+            targets,
+            inputs(store, refitted or embeddings, ids),
+        )
         if "dev" not in splits:
             held = folds.held_out(found.task, found.rows("train"), seed=0)
             found.splits[np.flatnonzero(found.splits == "train")[held]] = "dev"
@@ -79,6 +91,9 @@ class Examples:
         splits[np.flatnonzero(splits == "train")[held]] = "held_out"
         return replace(self, splits=splits)
 
+    def with_sources(self, sources: Mapping[str, Source]) -> "Examples":
+        return replace(self, x=replace(self.x, sources={**self.x.sources, **sources}))
+
 
 def _parted(groups: list[str], splits: list[str]) -> str | None:
     first: dict[str, str] = {}
@@ -89,56 +104,67 @@ def _parted(groups: list[str], splits: list[str]) -> str | None:
 
 
 def inputs(store: Store, embeddings: Mapping[str, Index], ids: Sequence[str]) -> Inputs:
-    """A sequence counts as its mean."""
-    manifest = store.manifest
-    forms = {name: manifest.vectors[index.fingerprint].form for name, index in embeddings.items()}
-    size = 4 * len(ids) * sum(form.width for form in forms.values() if form.kind != "sparse")
+    manifest, allocate = store.manifest, allocator(store, len(embeddings))
     distinct, rows = np.unique(np.array(ids, object), return_inverse=True)
-    row_of, sources = {one: row for row, one in enumerate(distinct)}, {}
+    row_of = {one: row for row, one in enumerate(distinct)}
+
+    def batches(index: Index) -> Iterator[tuple[list[int], Any]]:
+        for some, batch in store.batches(index, sorted(row_of.keys() & store.ids(index))):
+            yield [row_of[one] for one in some], batch
+
+    sources = {}
     for name, index in embeddings.items():
-        form, have = forms[name], sorted(row_of.keys() & store.ids(index))
-        present = np.zeros(len(distinct), bool)
-        present[[row_of[one] for one in have]] = True
-        if form.kind in ("tokens", "pixels"):
-            raise ReelfuseError(f"Input '{name}' holds {form.kind}, and the models take vectors.")
-        if form.kind == "sparse":
-            values = store.matrix(index, have)
-            values.resize(len(have) + 1, form.width)
-            values = values[np.where(present, np.cumsum(present) - 1, len(have))]
-        else:
-            values = _zeros(store, (len(distinct), form.width), on_disk=size > IN_MEMORY_BYTES)
-            for some, batch in store.batches(index, have):
-                vectors = batch if form.kind == "dense" else [steps.mean(0) for steps in batch]
-                values[[row_of[one] for one in some]] = vectors
-        sources[name] = Source(values, present)
+        form = manifest.vectors[index.fingerprint].form
+        if form.kind == "tokens":
+            form = Form(kind=form.kind, shape=[len(store.features(index))])
+        sources[name] = gathered(form, len(distinct), partial(batches, index), allocate)
     return Inputs(sources, rows)
 
 
-def _zeros(store: Store, shape: tuple[int, int], on_disk: bool) -> Matrix:
-    if not on_disk:
-        return np.zeros(shape, np.float32)
-    # Beside the store, since the system's temporary folder may itself be in memory. The file has no name.
-    with tempfile.TemporaryFile(dir=store.root) as file:
-        return np.memmap(file, np.float32, "w+", shape=shape)
+def allocator(store: Store, arrays: int) -> Allocate:
+    """For this many arrays, each of which goes to disk if it is more than its share of the memory."""
+
+    def zeros(shape: tuple[int, ...], dtype: Any) -> Matrix:
+        if math.prod(shape) * np.dtype(dtype).itemsize * arrays <= IN_MEMORY_BYTES:
+            return np.zeros(shape, dtype)
+        # Beside the store, since the system's temporary folder may itself be in memory. The file has no name.
+        with tempfile.TemporaryFile(dir=store.root) as file:
+            return np.memmap(file, dtype, "w+", shape=shape)
+
+    return zeros
 
 
-def _targets(store: Store, dataset: str, target: str, group: str | None) -> list[tuple[Any, ...]]:
-    """(id, split, group, target)."""
+def _targets(store: Store, dataset: str, targets: list[str], group: str | None) -> list[tuple[Any, ...]]:
+    """(id, split, group, target). Several targets come as a list of amounts."""
     manifest = store.manifest
-    for name in filter(None, [target, group]):
+    for name in filter(None, [*targets, group]):
         if not manifest.version_of(f"{dataset}.{name}"):
             columns = manifest.datasets[dataset].columns
             raise ReelfuseError(f"'{dataset}' has no column '{name}'. {choices(name, columns)}")
-    column, table = identifier(target), identifier(dataset)
-    kind = str(store.sql(f"SELECT {column} FROM {table}").types[0])
+    table = identifier(dataset)
+    kinds = store.sql(f"SELECT {', '.join(map(identifier, targets))} FROM {table}").types
+    several = len(targets) > 1
+    values, present = zip(
+        *(_value(*pair, several) for pair in zip(targets, map(str, kinds), strict=True)), strict=True
+    )
+    value = f"[{', '.join(values)}]" if several else values[0]
+    together = f"coalesce('group ' || {identifier(group)}::VARCHAR, 'row ' || id)" if group else "id"
+    chosen = f"FROM {table} WHERE {' AND '.join(present)} AND split NOT NULL ORDER BY id"
+    return store.sql(f"SELECT id, split, {together}, {value} {chosen}").fetchall()
+
+
+def _value(target: str, kind: str, must_be_amount: bool) -> tuple[str, str]:
+    """SQL for a target's value, and for whether a row has one."""
+    column, listed, whole = identifier(target), kind.endswith("]"), kind.endswith(("INT", "INTEGER"))
+    fraction = kind.startswith(("FLOAT", "DOUBLE", "DECIMAL")) and not listed
     if re.search(r"STRUCT|MAP|UNION|BLOB|\]\[", kind):
         raise ReelfuseError(f"The target '{target}' holds {kind}. It must be labels, classes or amounts.")
-    value = column if kind == "BOOLEAN" or kind.endswith(("INT", "INTEGER")) else f"{column}::VARCHAR"
-    if kind.endswith("]"):
-        value = f"[one FOR one IN {column}::VARCHAR[] IF one NOT NULL]"
-    elif kind.startswith(("FLOAT", "DOUBLE", "DECIMAL")):
-        value = f"{column}::DOUBLE"
-    present = f"isfinite({column})" if kind in ("FLOAT", "DOUBLE") else f"{column} NOT NULL"
-    together = f"coalesce('group ' || {identifier(group)}::VARCHAR, 'row ' || id)" if group else "id"
-    chosen = f"FROM {table} WHERE {present} AND split NOT NULL ORDER BY id"
-    return store.sql(f"SELECT id, split, {together}, {value} {chosen}").fetchall()
+    if must_be_amount and not (whole or fraction):
+        raise ReelfuseError(
+            f"Several targets must all be amounts, and '{target}' holds {kind}. Give it its own experiment."
+        )
+    if fraction:
+        return f"{column}::DOUBLE", f"isfinite({column}::DOUBLE)"
+    if listed:
+        return f"[one FOR one IN {column}::VARCHAR[] IF one NOT NULL]", f"{column} NOT NULL"
+    return column if whole or kind == "BOOLEAN" else f"{column}::VARCHAR", f"{column} NOT NULL"

@@ -27,15 +27,20 @@ class Diverged(ReelfuseError):
 class Task:
     kind: Kind
     labels: list[Any]
-    """The output columns, from the train rows alone. A regression has one, None."""
+    """The output columns, from the train rows alone. An amount by itself is None."""
     indicator: bool = False
     """Whether the targets came as a 0/1 matrix, and predictions should too."""
 
     @classmethod
     def infer(cls, y: Targets, kind: Kind | None = None) -> "Task":
         if isinstance(y, np.ndarray) and y.ndim == 2:
+            if kind == "regression":
+                return cls.of_amounts(list(range(y.shape[1])), y, kind)
             if kind not in (None, "multilabel") or not np.isin(y, (0, 1)).all():
-                raise ReelfuseError("A 2-D target must hold only 0 and 1, with a column for each label.")
+                raise ReelfuseError(
+                    "A 2-D target must hold only 0 and 1, with a column for each label. "
+                    'For several amounts, set task = "regression".'
+                )
             return cls("multilabel", list(range(y.shape[1])), indicator=True)
         values = _plain(y)
         labels = _distinct(values)
@@ -49,6 +54,17 @@ class Task:
             )
         _check_spellings(labels)
         return cls(kind, labels)
+
+    @classmethod
+    def of_amounts(cls, names: list[Any], y: Matrix, kind: Kind | None) -> "Task":
+        if kind not in (None, "regression") or not np.isfinite(y).all():
+            raise ReelfuseError("Several targets must all be finite amounts, and their task a regression.")
+        if kind is None and (y == y.round()).all():
+            raise ReelfuseError(
+                'The targets hold whole numbers. If those are amounts, set task = "regression". '
+                "Classes need an experiment each, and labels one list column."
+            )
+        return cls("regression", names)
 
     def covering(self, y: Targets) -> "Task":
         """This task with a column added for each label that training never saw, so that misses count."""
@@ -117,7 +133,7 @@ class Task:
     def decode(self, predicted: Matrix) -> Any:
         """Predictions in the form that the targets came in."""
         if self.kind == "regression":
-            return predicted[:, 0]
+            return predicted[:, 0] if self.labels == [None] else predicted
         if self.indicator:
             return predicted.astype(np.int64)
         if self.kind == "multilabel":

@@ -80,6 +80,8 @@ class Embedding(Asset, Index):
     dataset: str
     rows: int
     failed: int
+    withheld: int = 0
+    """Train rows that have no vector because the network that makes the vectors has learnt their labels."""
     raw: Index | None = None
     """Of an encoder in two stages, the first one's output, from which the second is fitted again."""
 
@@ -254,6 +256,10 @@ class Manifest(Assets):
         if name not in self.embeddings:
             raise ReelfuseError(f"The store has no embedding '{name}'. {choices(name, self.embeddings)}")
         return self.embeddings[name]
+
+    def encoder(self, name: str) -> dict[str, Any]:
+        """The identity of what made an embedding."""
+        return self.vectors[self.embedding(name).fingerprint].encoder
 
     def version_of(self, reference: str) -> str:
         """The present version of an asset or of a `dataset.column`; empty if there is none."""

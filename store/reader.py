@@ -56,7 +56,7 @@ class Store:
         for places, rows in parts.stream(self.root, vectors, index["hash"]):
             yield index["id"].take(places).to_pylist(), rows
 
-    def features(self, name: str) -> list[str]:
+    def features(self, name: str | Index) -> list[str]:
         """What each column of an `ngrams` or `tabular` embedding, or each id of `tokens`, stands for."""
         from store import states
 

@@ -1,25 +1,43 @@
-"""What a fitted encoder learnt from the train rows: arrays and JSON in one safetensors file."""
+"""What an encoder or a model has learnt, as JSON and safetensors, neither of which can hold code."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import safe_open
-from safetensors.numpy import save_file
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save_file
 
 State = dict[str, Any]
+"""What JSON can hold, with arrays anywhere in it."""
 FEATURES = "features"
 """The key under which a state may name the columns or the tokens that its encoder gives."""
+TENSOR = "$tensor"
+
+
+def pack(state: State) -> tuple[bytes, dict[str, NDArray[Any]]]:
+    tensors: dict[str, NDArray[Any]] = {}
+
+    def referred(array: Any) -> dict[str, str]:
+        tensors[key := str(len(tensors))] = np.array(array, order="C")
+        return {TENSOR: key}
+
+    return json.dumps(state, indent=1, default=referred).encode(), tensors
+
+
+def unpack(text: bytes, tensors: dict[str, NDArray[Any]]) -> State:
+    def resolved(one: State) -> Any:
+        return tensors[one[TENSOR]] if one.keys() == {TENSOR} else one
+
+    return json.loads(text, object_hook=resolved)
 
 
 def write(path: Path, state: State) -> None:
-    arrays = {key: np.ascontiguousarray(one) for key, one in state.items() if isinstance(one, np.ndarray)}
-    rest = json.dumps({key: value for key, value in state.items() if key not in arrays}, sort_keys=True)
-    save_file({**arrays, "json": np.frombuffer(rest.encode(), np.uint8)}, path)
+    """In one file."""
+    text, tensors = pack(state)
+    save_file({**tensors, "json": np.frombuffer(text, np.uint8)}, path)
 
 
 def read(path: Path) -> State:
-    with safe_open(path, "numpy") as file:
-        arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 - not a dictionary
-    return json.loads(arrays.pop("json").tobytes()) | arrays
+    tensors = load_file(path)
+    return unpack(tensors["json"].tobytes(), tensors)

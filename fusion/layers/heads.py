@@ -23,7 +23,7 @@ class Maxout(nn.Module):
         return self.linear(s).unflatten(1, (PIECES, -1)).amax(1)
 
 
-def head(width: int, outputs: int, *, kind: str, sizes: Sequence[int], dropout: float) -> nn.Module:
+def head(width: int, outputs: int, *, kind: str, sizes: Sequence[int], dropout: float) -> nn.Sequential:
     """Maxout or ReLU layers of these sizes, then a linear one. With none, this is logistic regression."""
     stack: list[nn.Module] = []
     for size in sizes:
@@ -36,7 +36,7 @@ def head(width: int, outputs: int, *, kind: str, sizes: Sequence[int], dropout: 
 class Classifier(nn.Module):
     """A unit that fuses the inputs into `unit.width` values, and a head over those."""
 
-    def __init__(self, unit: nn.Module, head: nn.Module) -> None:
+    def __init__(self, unit: nn.Module, head: nn.Sequential) -> None:
         super().__init__()
         self.unit, self.head = unit, head
         self.shares = getattr(unit, "shares", None)
@@ -44,6 +44,9 @@ class Classifier(nn.Module):
     def forward(self, x: list[Tensor], present: Tensor) -> Tensor:
         """x: k × [rows, width_i], zeros where missing; present: [rows, k]. Returns [rows, outputs] logits."""
         return self.head(self.unit(x, present))
+
+    def features(self, x: list[Tensor], present: Tensor) -> Tensor:
+        return self.head[:-1](self.unit(x, present))
 
 
 class Projections(nn.Module):

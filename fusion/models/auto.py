@@ -17,8 +17,8 @@ from fusion.models.kernel import Kernel
 from fusion.models.linear import Logistic
 from fusion.models.members import Member, out_of_fold
 from fusion.models.networks import GMU, Attention, Bilinear, Early
-from fusion.saving import State
 from fusion.tasks import Matrix, Task
+from store.states import State
 
 Trial = list[tuple[Estimator, list[str]]]
 
@@ -59,6 +59,10 @@ class Blended(Predictor):
                 return shares
         return None
 
+    def features(self, x: Inputs) -> Matrix | None:
+        """Those of its first network."""
+        return next((found for one in self.members if (found := one.features(x)) is not None), None)
+
     def state(self) -> State:
         parts = {"members": [member.state() for member in self.members], "blend": vars(self.blend)}
         return parts | {"expected": self.expected, "unseen": self.unseen, "y": self.y}
@@ -69,6 +73,7 @@ class Auto(Estimator):
 
     name = "auto"
     calibrated = True
+    has_features = True
 
     trials: int = Field(5, ge=1, le=100)
     folds: int = Field(5, ge=2, le=20)
@@ -100,10 +105,9 @@ class Auto(Estimator):
 
 def _portfolio(x: Inputs) -> Iterator[Trial]:
     """In the order of what each added in cross-validation on film genres. The networks skip sparse inputs."""
-    every = list(x.sources)
-    dense = [name for name in every if not x.sources[name].sparse]
+    every, dense = list(x.sources), list(x.dense_widths)
     # Dropping one of a handful of values is not noise, but the loss of the fact.
-    noise = 0.4 if max((x.widths[name] for name in dense), default=0) > 64 else 0
+    noise = 0.4 if max(x.dense_widths.values(), default=0) > 64 else 0
     shared: dict[str, Any] = {"input_dropout": noise, "modality_dropout": 0.1, "learning_rate": 0.002}
 
     def alone(name: str) -> Estimator:

@@ -10,9 +10,9 @@ from pydantic import Field
 from fusion.blending import Blend, minimized
 from fusion.estimator import Estimator, Predictor, Watch
 from fusion.inputs import Inputs, Rows
-from fusion.saving import State
 from fusion.scaling import Scaling, dense, unit_rows
 from fusion.tasks import Matrix, Task
+from store.states import State
 
 # A wider input is compared by its direction, and a narrower one by its distance.
 NARROW = 16
@@ -43,10 +43,7 @@ class Expansion(Predictor):
         return self.calibration.apply(self.task, self.task.link(raw)[None])
 
     def state(self) -> State:
-        points = [
-            one if isinstance(one, np.ndarray) else [one.data, one.indices, one.indptr] for one in self.points
-        ]
-        learnt = {"points": points, "weights": self.weights, "coefficients": self.coefficients}
+        learnt = {"points": packed(self.points), "weights": self.weights, "coefficients": self.coefficients}
         return learnt | {"scaling": vars(self.scaling), "calibration": vars(self.calibration)}
 
 
@@ -63,12 +60,12 @@ class Kernel(Estimator):
     def learn(self, task: Task, train: Rows, dev: Rows, watch: Watch | None = None) -> Predictor:
         from scipy.linalg import cholesky, lapack
 
-        width = sum(width for name, width in train.x.widths.items() if not train.x.sources[name].sparse)
-        order = np.random.default_rng(self.seed).permutation(len(train))
-        chosen = np.sort(order[: min(self.max_rows, MAX_VALUES // max(1, width))])
-        kept, scaling = train.take(chosen), Scaling.fit(train.x)
+        kept, scaling = kept_rows(train, self.max_rows, self.seed), Scaling.fit(train.x)
         y = ((kept.y - kept.y.mean(0)) / np.maximum(kept.y.std(0), 1e-9)).astype(np.float32)
-        points, few = _points(scaling, kept.x), order[order < len(kept)][:ROWS_FOR_WEIGHTS]
+        points, few = (
+            _points(scaling, kept.x),
+            np.random.default_rng(self.seed).permutation(len(kept))[:ROWS_FOR_WEIGHTS],
+        )
         weights, ridge = _likeliest([one[few] for one in points], y[few])
 
         matrix = np.empty((len(y), len(y)), np.float32)
@@ -88,15 +85,26 @@ class Kernel(Estimator):
         return Expansion(task, scaling, points, weights, coefficients, calibration, outputs)
 
     def rebuild(self, task: Task, widths: list[int], state: State) -> Predictor:
-        from scipy.sparse import csr_array
-
-        rows = len(state["coefficients"])
-        points = [
-            csr_array(tuple(one), (rows, width)) if isinstance(one, list) else one
-            for one, width in zip(state["points"], widths, strict=True)
-        ]
+        points = unpacked(state["points"], len(state["coefficients"]), widths)
         scaling, calibration = Scaling(**state["scaling"]), Blend(**state["calibration"])
         return Expansion(task, scaling, points, state["weights"], state["coefficients"], calibration)
+
+
+def kept_rows(train: Rows, most: int, seed: int) -> Rows:
+    """All of them, in order, or as large a sample as memory allows."""
+    order = np.random.default_rng(seed).permutation(len(train))
+    return train.take(np.sort(order[: min(most, MAX_VALUES // max(1, sum(train.x.dense_widths.values())))]))
+
+
+def packed(points: list[Any]) -> list[Any]:
+    return [one if isinstance(one, np.ndarray) else [one.data, one.indices, one.indptr] for one in points]
+
+
+def unpacked(points: list[Any], rows: int, widths: list[int]) -> list[Any]:
+    from scipy.sparse import csr_array
+
+    pairs = zip(points, widths, strict=True)
+    return [csr_array(tuple(one), (rows, width)) if isinstance(one, list) else one for one, width in pairs]
 
 
 def _points(scaling: Scaling, x: Inputs) -> list[Any]:

@@ -6,13 +6,13 @@ import numpy as np
 from pydantic import Field
 
 from fusion import folds
-from fusion.estimator import Predictor, Watch
+from fusion.estimator import Estimator, Predictor, Watch
 from fusion.inputs import Inputs, Rows, Source
 from fusion.models.members import Member, out_of_fold
 from fusion.models.networks import Early, Single
 from fusion.models.neural import Options
-from fusion.saving import State
 from fusion.tasks import Matrix, Task
+from store.states import State
 
 # The paper's combiner has 20 units for its 12 classes.
 COMBINER_UNITS, UNITS_PER_LABEL = 20, 4
@@ -23,12 +23,16 @@ class Mean(Predictor):
     members: list[Member]
 
     def outputs(self, x: Inputs) -> Matrix:
-        weights = x.present | ~x.present.any(1, keepdims=True)
-        outputs = np.stack([member.outputs(x) for member in self.members], 1)
-        return (outputs * weights[..., None]).sum(1) / weights.sum(1, keepdims=True)
+        return mean_of_present(x, [member.outputs(x) for member in self.members])
 
     def state(self) -> State:
         return {"members": [member.state() for member in self.members]}
+
+
+def mean_of_present(x: Inputs, outputs: list[Matrix]) -> Matrix:
+    """Of a model for each input, over the inputs that a row has."""
+    weights = x.present | ~x.present.any(1, keepdims=True)
+    return (np.stack(outputs, 1) * weights[..., None]).sum(1) / weights.sum(1, keepdims=True)
 
 
 class Average(Options):
@@ -54,38 +58,45 @@ class Combined(Predictor):
     def outputs(self, x: Inputs) -> Matrix:
         return self.combiner.outputs(_as_inputs(self.task, [one.outputs(x) for one in self.members], x))
 
+    def attention(self, x: Inputs) -> dict[str, list[Matrix]]:
+        return {name: rows for one in self.members for name, rows in one.attention(x).items()}
+
     def state(self) -> State:
         return {"members": [member.state() for member in [*self.members, self.combiner]]}
 
+    @classmethod
+    def rebuild(cls, task: Task, state: State) -> "Combined":
+        *members, combiner = (Member.rebuild(task, one) for one in state["members"])
+        return cls(task, members, combiner)
+
+
+def stack(task: Task, model: Estimator, combiner: Estimator, train: Rows, dev: Rows, count: int) -> Combined:
+    """The combiner learns from out-of-fold outputs, which are no better than those for new rows."""
+    fold_of = folds.up_to(task, train, count, model.seed)
+    alone = [out_of_fold(task, model, train.only([n]), dev.only([n]), fold_of) for n in train.x.sources]
+    members = [member for member, _ in alone]
+    stacked = replace(train, x=_as_inputs(task, [outputs for _, outputs in alone], train.x))
+    stacked_dev = replace(dev, x=_as_inputs(task, [one.outputs(dev.x) for one in members], dev.x))
+    learnt = combiner.learn(task, stacked, stacked_dev)
+    return Combined(task, members, Member(combiner, stacked.x.widths, [learnt]))
+
 
 class Late(Options):
-    """The combiner learns from out-of-fold outputs, which are no better than those for new rows."""
-
     name = "late"
 
     folds: int = Field(3, ge=2, le=20)
 
     def learn(self, task: Task, train: Rows, dev: Rows, watch: Watch | None = None) -> Predictor:
-        model, fold_of = Single(**self.network_options), folds.up_to(task, train, self.folds, self.seed)
-        alone = [
-            out_of_fold(task, model, train.only([name]), dev.only([name]), fold_of)
-            for name in train.x.sources
-        ]
-        members = [member for member, _ in alone]
-        stacked = replace(train, x=_as_inputs(task, [outputs for _, outputs in alone], train.x))
-        stacked_dev = replace(dev, x=_as_inputs(task, [one.outputs(dev.x) for one in members], dev.x))
         combiner = Early(
             sizes=(max(COMBINER_UNITS, UNITS_PER_LABEL * len(task.labels)),),
             input_dropout=0,
             learning_rate=0.005,
             **self.model_dump(include={"seed", "balance", "modality_dropout"}),
         )
-        learnt = combiner.learn(task, stacked, stacked_dev)
-        return Combined(task, members, Member(combiner, stacked.x.widths, [learnt]))
+        return stack(task, Single(**self.network_options), combiner, train, dev, self.folds)
 
     def rebuild(self, task: Task, widths: list[int], state: State) -> Predictor:
-        *members, combiner = (Member.rebuild(task, one) for one in state["members"])
-        return Combined(task, members, combiner)
+        return Combined.rebuild(task, state)
 
 
 def _as_inputs(task: Task, outputs: list[Matrix], x: Inputs) -> Inputs:

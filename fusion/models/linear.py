@@ -12,9 +12,9 @@ from fusion.blending import minimized
 from fusion.estimator import Estimator, Predictor, Watch
 from fusion.inputs import Inputs, Rows
 from fusion.metrics import dev_score
-from fusion.saving import State
 from fusion.scaling import Scaling
 from fusion.tasks import Matrix, Task
+from store.states import State
 
 PATH = np.logspace(-3.5, 2, 12)
 
@@ -48,8 +48,7 @@ class Logistic(Estimator):
     def learn(self, task: Task, train: Rows, dev: Rows, watch: Watch | None = None) -> Predictor:
         scaling = Scaling.fit(train.x, self.standardize)
         weights = np.zeros((sum(train.x.widths.values()) + 1, len(task.labels)), np.float32)
-        dense = sum(width for name, width in train.x.widths.items() if not train.x.sources[name].sparse)
-        fits = 8 * len(train) * dense <= stored.IN_MEMORY_BYTES
+        fits = 8 * len(train) * sum(train.x.dense_widths.values()) <= stored.IN_MEMORY_BYTES
         whole = [scaling.apply(train.x)] if fits else None
         found: list[tuple[float, Plane]] = []
         for c in [self.c] if self.c else PATH:

@@ -6,8 +6,8 @@ import numpy as np
 
 from fusion.estimator import Estimator, Predictor
 from fusion.inputs import Inputs, Rows
-from fusion.saving import State
 from fusion.tasks import Matrix, Task
+from store.states import State
 
 
 @dataclass
@@ -25,6 +25,13 @@ class Member(Predictor):
         found = [one.shares(x.only(list(self.widths))) for one in self.predictors]
         return None if found[0] is None else np.mean(np.array(found), 0)
 
+    def features(self, x: Inputs) -> Matrix | None:
+        """Of the first fold's network: those of two trainings share no basis."""
+        return self.predictors[0].features(x.only(list(self.widths)))
+
+    def attention(self, x: Inputs) -> dict[str, list[Matrix]]:
+        return mean_attention([one.attention(x.only(list(self.widths))) for one in self.predictors])
+
     def state(self) -> State:
         described = {"model": self.model.name, "settings": self.model.model_dump()}
         return described | {"widths": self.widths, "predictors": [one.state() for one in self.predictors]}
@@ -37,6 +44,13 @@ class Member(Predictor):
         return cls(
             model, widths, [model.rebuild(task, list(widths.values()), one) for one in state["predictors"]]
         )
+
+
+def mean_attention(each: list[dict[str, list[Matrix]]]) -> dict[str, list[Matrix]]:
+    return {
+        name: [np.mean(rows, 0) for rows in zip(*(one[name] for one in each), strict=True)]
+        for name in each[0]
+    }
 
 
 def out_of_fold(

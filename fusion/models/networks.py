@@ -78,13 +78,14 @@ class MixtureOfExperts(Neural):
     """Each input's expert is a `head` of its own."""
 
     name = "moe"
+    has_features = False
 
     tied: bool = False
 
     def network(self, task: Task, widths: list[int]) -> "nn.Module":
         from fusion.layers.experts import Mixture
 
-        experts = [self.classifier(task, width) for width in widths]
+        experts: list[nn.Module] = [self.classifier(task, width) for width in widths]
         return Mixture(widths, experts, 1 if self.tied else len(task.labels), task.kind)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from fusion.estimator import Predictor, Watch
 from fusion.inputs import Inputs, Rows, Source
 from fusion.models.networks import Early
-from fusion.saving import State
 from fusion.sketches import Depth, Sketcher, Width
 from fusion.tasks import Matrix, Task
+from store.states import State
 
 
 @dataclass
@@ -24,6 +24,9 @@ class Sketched(Predictor):
 
     def outputs(self, x: Inputs) -> Matrix:
         return self.network.outputs(_sketched(self.sketchers, self.binary, x))
+
+    def features(self, x: Inputs) -> Matrix | None:
+        return self.network.features(_sketched(self.sketchers, self.binary, x))
 
     def state(self) -> State:
         return {"sketchers": list(map(vars, self.sketchers)), "network": self.network.state()}

@@ -15,7 +15,7 @@ SAME_ITEM = 0.97
 SAMPLE = 2000
 # Unrelated rows do have the same few numbers, or the same neighbours in a graph.
 LEAST_WIDTH = 64
-NOT_CONTENT = ("tabular", "cleora", "sum", "mean")
+NOT_CONTENT = ("tabular", "cleora", "sum", "mean", "pixels", "paint", "fused")
 PERFECT = 0.995
 LEAST_ROWS = 30
 
@@ -37,15 +37,15 @@ class Duplicates(NamedTuple):
 def near_duplicates(store: Store, dataset: str, inputs: list[str]) -> list[Duplicates]:
     """A sample of the dev and test rows, against every train row."""
     manifest, found = store.manifest, []
+    rows = store.sql(
+        f"SELECT id, split FROM {identifier(dataset)} WHERE split NOT NULL ORDER BY hash(id)"
+    ).fetchall()
     for name in inputs:
         embedding = manifest.embeddings[name]
         vectors = manifest.vectors[embedding.fingerprint]
         if vectors.form.width < LEAST_WIDTH or vectors.encoder["encoder"] in NOT_CONTENT:
             continue
         have = set(store.ids(name))
-        rows = store.sql(
-            f"SELECT id, split FROM {identifier(dataset)} WHERE split NOT NULL ORDER BY hash(id)"
-        ).fetchall()
         train = sorted(one for one, split in rows if split == "train" and one in have)
         later = [one for one, split in rows if split != "train" and one in have][:SAMPLE]
         if len(train) >= LEAST_ROWS and later and (pairs := _close_pairs(store, name, train, later)):

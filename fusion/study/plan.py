@@ -22,6 +22,8 @@ class Candidate:
     model: Estimator
     inputs: list[str]
     search: Search | None = None
+    noise: tuple[float, ...] = ()
+    """The levels at which it is also tested, and trained."""
 
     @property
     def identity(self) -> list[Any]:
@@ -34,7 +36,7 @@ class Candidate:
 class Study:
     dataset: str
     inputs: list[str]
-    target: str
+    targets: list[str]
     candidates: list[Candidate]
     task: Kind | None = None
     seeds: int = 1
@@ -42,3 +44,7 @@ class Study:
     group: str | None = None
     metric: str | None = None
     """By which the models are ranked. Left out, it follows from the task."""
+
+    @property
+    def target(self) -> str:
+        return " and ".join(self.targets)

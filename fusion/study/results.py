@@ -17,10 +17,18 @@ def figure(value: float) -> str:
     return f"{value:.3f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"
 
 
+def noise_conditions(level: float) -> list[str]:
+    """Their names in the `metrics` view."""
+    return [f"{when} with noise {level:g}" for when in ("tested", "trained", "trained and tested")]
+
+
 def comparisons(store: Store, experiment: str) -> Table:
-    """With the thresholds that dev chose first, and then by rank."""
+    """With the thresholds that dev chose first, and then by rank. `fused` is true of paint too."""
     order = "bool_or(chosen) OVER (PARTITION BY thresholds) DESC, rank"
-    return records(store.sql(f"FROM comparisons WHERE experiment = ? ORDER BY {order}", [experiment]))
+    rows = records(store.sql(f"FROM comparisons WHERE experiment = ? ORDER BY {order}", [experiment]))
+    manifest = store.manifest
+    joined = {name for name in manifest.embeddings if len(manifest.encoder(name).get("joins", [])) > 1}
+    return [row | {"fused": "+" in row["inputs"] or row["inputs"] in joined} for row in rows]
 
 
 def averages(
@@ -34,6 +42,21 @@ def averages(
     found: dict[tuple[str, str], dict[tuple[Any, ...], float]] = defaultdict(dict)
     for model, inputs, *key, value in store.sql(query, [experiment, split]).fetchall():
         found[model, inputs][tuple(key)] = value
+    return found
+
+
+def by_fold(
+    store: Store, experiment: str, metric: str, thresholds: str | None
+) -> dict[tuple[Any, ...], dict[Any, float]]:
+    """For each (model, inputs, label), the mean over seeds on each fold and on each other split."""
+    query = (
+        "SELECT model, inputs, label, coalesce('fold ' || (fold + 1), split), avg(value) FROM metrics "
+        "WHERE experiment = ? AND metric = ? AND thresholds IS NOT DISTINCT FROM ? AND condition IS NULL "
+        "AND (fold IS NULL) = (split <> 'held_out') GROUP BY 1, 2, 3, fold, split ORDER BY 3, fold, split"
+    )
+    found: dict[tuple[Any, ...], dict[Any, float]] = defaultdict(dict)
+    for *key, where, value in store.sql(query, [experiment, metric, thresholds]).fetchall():
+        found[tuple(key)][where] = value
     return found
 
 
@@ -73,10 +96,10 @@ def recommendation(rows: Table) -> list[str]:
             *sentences,
             f"The {best['split']} rows, or their groups, are too few or too alike to say how sure that is.",
         ]
-    sign, alone = METRICS[best["metric"]].sign, [row for row in others if "+" not in row["inputs"]]
-    if "+" not in best["inputs"] and len(alone) < len(others):
+    sign, alone = METRICS[best["metric"]].sign, [row for row in others if not row["fused"]]
+    if not best["fused"] and len(alone) < len(others):
         sentences.append("Fusion has not been shown to help: one input alone ranks first.")
-    elif "+" in best["inputs"] and alone:
+    elif best["fused"] and alone:
         # It has to beat them all, so the one that is told of is the hardest to beat.
         rival = max(alone, key=lambda row: sign * row["mean"])
         helps = all(_differs(row) and sign * row["gap"] < 0 for row in alone)

@@ -13,8 +13,11 @@ import pyarrow.parquet as pq
 
 from fusion import folds, metrics, saving, stored
 from fusion.estimator import Estimator
+from fusion.inputs import Source
+from fusion.models import of_fit
+from fusion.noise import noisy
 from fusion.stored import Examples
-from fusion.study import scoring
+from fusion.study import results, scoring
 from fusion.study.comparison import Comparison
 from fusion.study.plan import Candidate, Study
 from store import ReelfuseError, Store
@@ -26,7 +29,7 @@ from store.writer import Writer
 log = logging.getLogger(__name__)
 
 Refit = Callable[[list[str]], Mapping[str, Index]]
-"""From some train ids to the inputs as they are when their encoders have learnt from those alone."""
+"""From some train ids to the inputs that change when their encoders do not learn from those."""
 
 
 @dataclass
@@ -42,16 +45,21 @@ class Run:
         self.fits: list[str] = []
         self.searches: list[str] = []
         self.trained = 0
+        self._best: dict[str, Estimator] = {}
+        self._noisy: dict[tuple[str, float], Source] = {}
 
     @cached_property
     def examples(self) -> Examples:
         """All models are scored on the same rows, so a row that lacks one input counts against that input."""
         study, store = self.study, Store(self.writer.root)
-        found = Examples.load(store, study.inputs, study.target, study.task, study.group)
+        found = Examples.load(store, study.inputs, study.targets, study.task, study.group)
         if unused := store.manifest.datasets[study.dataset].rows - len(found.ids):
             log.warning(
                 f"{unused:,} rows of {study.dataset} have no {study.target}, split or input, so are left out"
             )
+        for name, model in {one.name: one.model for one in study.candidates}.items():
+            read = {one: None for other in study.candidates if other.name == name for one in other.inputs}
+            model.check(found.x.only(list(read)))
         return found
 
     def complete(self) -> str:
@@ -71,14 +79,22 @@ class Run:
                 key = hash_values(
                     self.data, candidate.identity, repeat, fold is not None and [fold, study.folds]
                 )
-                self.fits.append(key)
+                final = hash_values(key, candidate.noise) if candidate.noise and fold is None else key
+                self.fits.append(final)
+                if final in manifest.fits:
+                    continue
+                started += dict.fromkeys([key, final])
                 if key not in manifest.fits:
                     examples = examples or self._examples_of(fold)
                     model = self._searched(candidate).changed(seed=candidate.model.seed + repeat)
                     manifest.fits[key] = self._fit(f"fits/{key}", candidate, model, examples, fold)
-                    started.append(key)
                     self.writer.checkpoint()
-                    self.trained += 1
+                if final != key:
+                    manifest.fits[final] = self._with_noise(
+                        f"fits/{final}", manifest.fits[key], candidate.noise
+                    )
+                    self.writer.checkpoint()
+                self.trained += 1
 
     def _compared(self, metric: str) -> Comparison:
         fits = [self.writer.manifest.fits[key] for key in self.fits]
@@ -92,7 +108,7 @@ class Run:
         alone = next((one.inputs for one in ranked if len(one.inputs) == 1), None)
         if not fused or not alone or (fused.name, alone[0]) in known:
             return []
-        return [Candidate(fused.name, self._searched(fused), alone)]
+        return [Candidate(fused.name, self._searched(fused), alone, noise=fused.noise)]
 
     def _metric(self) -> str:
         kind = self.examples.task.kind
@@ -108,10 +124,8 @@ class Run:
         found = whole.holding_out(
             folds.assign(whole.task, whole.rows("train"), self.study.folds, seed=0) == fold
         )
-        if not (again := self.refit(found.ids[found.splits == "train"].tolist())):
-            return found
-        refitted = stored.inputs(Store(self.writer.root), again, found.ids.tolist())
-        return replace(found, x=replace(found.x, sources=found.x.sources | refitted.sources))
+        again = self.refit(found.ids[np.isin(found.splits, ["held_out", "dev"])].tolist())
+        return found.with_sources(stored.inputs(Store(self.writer.root), again, found.ids.tolist()).sources)
 
     def _search_key(self, candidate: Candidate) -> str:
         """Without the number of trials, so that asking for more goes on from those that are done."""
@@ -124,12 +138,15 @@ class Run:
         from fusion.study.search import best_options
 
         manifest, key = self.writer.manifest, self._search_key(candidate)
+        if key in self._best:
+            return self._best[key]
         manifest.started[self.name].append(key)
         train, dev = (self.examples.rows(split).only(candidate.inputs) for split in ("train", "dev"))
         done = manifest.searches.setdefault(key, [])
-        return best_options(
+        self._best[key] = best_options(
             candidate.model, candidate.search, self.examples.task, train, dev, done, self.writer.checkpoint
         )
+        return self._best[key]
 
     def _fit(
         self, folder: str, candidate: Candidate, model: Estimator, examples: Examples, fold: int | None
@@ -145,15 +162,8 @@ class Run:
         log.debug(
             f"{title}: {seconds:.1f} s" + (f", best at epoch {np.argmax(history) + 1}" if history else "")
         )
-        whose = {
-            "model": pa.scalar(candidate.name),
-            "inputs": pa.scalar("+".join(candidate.inputs)),
-            "seed": pa.scalar(model.seed, pa.int32()),
-            "fold": pa.scalar(fold, pa.int32()),
-        }
-        tables = scoring.tables(model, examples)
-        for view, (column, value) in product(tables, whose.items()):
-            tables[view] = tables[view].append_column(column, pa.repeat(value, len(tables[view])))
+        whose = candidate.name, candidate.inputs, model.seed, fold
+        tables = {view: _stamped(table, *whose) for view, table in scoring.tables(model, examples).items()}
         model.save(saved := self.writer.draft(""))
         return Fit(
             model=candidate.name,
@@ -166,6 +176,36 @@ class Run:
             **{view: self._keep(table, folder) for view, table in tables.items()},
         )
 
+    def _with_noise(self, folder: str, fit: Fit, levels: tuple[float, ...]) -> Fit:
+        """The fit with more scores: its own on noisy rows, and those of a twin that was trained on such."""
+        clean, store = self.examples, Store(self.writer.root)
+        model, tables = of_fit(store.root, fit), [pq.ParquetFile(store.root / fit.metrics).read()]
+        for level in levels:
+            for name in (name for name in fit.inputs if (name, level) not in self._noisy):
+                seed, allocate = (
+                    int(hash_values(name, level), 16),
+                    stored.allocator(store, len(clean.x.sources)),
+                )
+                self._noisy[name, level] = noisy(clean.rows("train").x, name, level, seed, allocate)
+            rows = clean.with_sources({name: self._noisy[name, level] for name in fit.inputs})
+            twin = model.changed().fit_rows(
+                rows.task, *(rows.rows(one).only(fit.inputs) for one in ("train", "dev"))
+            )
+            scored = zip(
+                results.noise_conditions(level), [model, twin, twin], [rows, clean, rows], strict=True
+            )
+            tables += [_stamped(scoring.under(*one), fit.model, fit.inputs, fit.seed, None) for one in scored]
+        return fit.model_copy(update={"metrics": self._keep(pa.concat_tables(tables), folder)})
+
     def _keep(self, table: pa.Table, folder: str) -> str:
         pq.write_table(table, draft := self.writer.draft())
         return self.writer.keep(draft, folder)
+
+
+def _stamped(table: pa.Table, model: str, inputs: list[str], seed: int, fold: int | None) -> pa.Table:
+    texts = {"model": pa.scalar(model), "inputs": pa.scalar("+".join(inputs))}
+    for column, value in (
+        texts | {"seed": pa.scalar(seed, pa.int32()), "fold": pa.scalar(fold, pa.int32())}
+    ).items():
+        table = table.append_column(column, pa.repeat(value, len(table)))
+    return table

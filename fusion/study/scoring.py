@@ -1,6 +1,9 @@
 """One trained model's rows of the `metrics`, `predictions` and `shares` views."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,10 +11,9 @@ import pyarrow as pa
 
 from fusion import thresholds
 from fusion.estimator import Estimator
-from fusion.inputs import Inputs
-from fusion.metrics import BY_LABEL, METRICS, Scored, score
+from fusion.metrics import BY_LABEL, METRICS, Metric, Scored, score
 from fusion.stored import Examples
-from fusion.tasks import Matrix, Task
+from fusion.tasks import Matrix
 
 SPLITS = ("dev", "held_out", "test")
 SCORES = pa.schema(
@@ -23,67 +25,73 @@ SCORES = pa.schema(
 
 
 def tables(model: Estimator, examples: Examples) -> dict[str, pa.Table]:
-    fitted = model.fitted
-    splits = [split for split in SPLITS if split in examples.splits]
-    scores: list[dict[str, Any]] = []
-    predictions, shares = [], []
-    for split in splits:
-        task = fitted.task.covering(examples.targets_of(split))
-        rows, ids = (
-            examples.rows(split, task).only(list(fitted.widths)),
-            examples.ids[examples.splits == split],
+    names, found = list(model.fitted.widths), defaultdict(list)
+    for split in (split for split in SPLITS if split in examples.splits):
+        judged, ids = _Judged(model, examples, split), examples.ids[examples.splits == split]
+        found["metrics"].append(judged.scores(None))
+        own = judged.decided.get(model.thresholds, judged.decided["fixed"])
+        values = {"score": judged.outputs, "predicted": own, "truth": judged.rows.y, **judged.decided}
+        found["predictions"].append(_long(split, ids, "label", judged.task.labels, values))
+        if (leaning := model.fitted.predictor.shares(judged.rows.x)) is not None:
+            found["shares"].append(_long(split, ids, "input", names, {"share": leaning}))
+    for name in names if len(names) > 1 else []:
+        found["metrics"].append(
+            under(f"without {name}", model, replace(examples, x=examples.x.without(name)))
         )
-        conditions: dict[str | None, Inputs] = {None: rows.x}
-        if split == splits[-1] and len(fitted.widths) > 1:
-            conditions |= {f"without {name}": rows.x.without(name) for name in fitted.widths}
-        for condition, x in conditions.items():
-            outputs = fitted.outputs(x)
-            decided = {"fixed": fitted.task.decide(outputs)}
-            if task.has_thresholds and split == "dev":
-                truth = rows.y[:, : outputs.shape[1]]
-                decided["tuned"] = thresholds.cross_fitted(
-                    fitted.task, outputs, truth, rows.groups, model.calibrated
-                )
-            elif task.has_thresholds:
-                decided["tuned"] = fitted.task.decide(outputs, fitted.cuts)
-            # A label that training never saw is never predicted.
-            unseen = [(0, 0), (0, len(task.labels) - outputs.shape[1])]
-            outputs, decided = (
-                np.pad(outputs, unseen),
-                {key: np.pad(one, unseen) for key, one in decided.items()},
+    return {view: pa.concat_tables(some) for view, some in found.items()}
+
+
+def under(condition: str, model: Estimator, examples: Examples) -> pa.Table:
+    """Rows of `metrics` for the last split, whose inputs have been changed as `condition` says."""
+    split = next(split for split in reversed(SPLITS) if split in examples.splits)
+    return _Judged(model, examples, split).scores(condition)
+
+
+class _Judged:
+    """A model's outputs for one split, and its predictions by each kind of thresholds."""
+
+    def __init__(self, model: Estimator, examples: Examples, split: str) -> None:
+        fitted, self.split = model.fitted, split
+        self.task = task = fitted.task.covering(examples.targets_of(split))
+        self.rows = rows = examples.rows(split, task).only(list(fitted.widths))
+        outputs = fitted.outputs(rows.x)
+        decided = {"fixed": fitted.task.decide(outputs)}
+        if task.has_thresholds and split == "dev":
+            truth = rows.y[:, : outputs.shape[1]]
+            decided["tuned"] = thresholds.cross_fitted(
+                fitted.task, outputs, truth, rows.groups, model.calibrated
             )
-            found = _scores(task, rows.y, outputs, decided, by_label=condition is None)
-            scores += [{"split": split, "condition": condition, **one} for one in found]
-            if condition is None:
-                own = decided.get(model.thresholds, decided["fixed"])
-                values = {"score": outputs, "predicted": own, "truth": rows.y, **decided}
-                predictions.append(_long(split, ids, "label", task.labels, values))
-        if (leaning := fitted.predictor.shares(rows.x)) is not None:
-            shares.append(_long(split, ids, "input", list(fitted.widths), {"share": leaning}))
-    found_tables = {
-        "metrics": pa.Table.from_pylist(scores, SCORES),
-        "predictions": pa.concat_tables(predictions),
-    }
-    return found_tables | ({"shares": pa.concat_tables(shares)} if shares else {})
+        elif task.has_thresholds:
+            decided["tuned"] = fitted.task.decide(outputs, fitted.cuts)
+        # A label that training never saw is never predicted.
+        unseen = [(0, 0), (0, len(task.labels) - outputs.shape[1])]
+        self.outputs, self.decided = (
+            np.pad(outputs, unseen),
+            {key: np.pad(one, unseen) for key, one in decided.items()},
+        )
 
+    def scores(self, condition: str | None) -> pa.Table:
+        found = [*self._scores(METRICS, [None])]
+        if condition is None and self.task.labels != [None]:
+            found += self._scores(BY_LABEL, list(map(str, self.task.labels)))
+        return pa.Table.from_pylist(
+            [{"split": self.split, "condition": condition, **one} for one in found], SCORES
+        )
 
-def _scores(
-    task: Task, truth: Matrix, outputs: Matrix, decided: dict[str, Matrix], by_label: bool
-) -> Iterator[dict[str, Any]]:
-    """A score that is undefined, such as the AUC of a label that no row has, is left out."""
-    for name, metric in (METRICS | (BY_LABEL if by_label else {})).items():
-        for key, predicted in decided.items():
+    def _scores(self, metrics: dict[str, Metric], labels: Sequence[str | None]) -> Iterator[dict[str, Any]]:
+        """A score that is undefined, such as the AUC of a label that no row has, is left out."""
+        task = self.task
+        for (name, metric), (key, predicted) in product(metrics.items(), self.decided.items()):
             if task.kind in metric.kinds and (metric.decided or key == "fixed"):
-                values = np.atleast_1d(score(metric, Scored(task.kind, truth, outputs, predicted)))
+                values = np.atleast_1d(score(metric, Scored(task.kind, self.rows.y, self.outputs, predicted)))
                 shared = {
                     "metric": name,
                     "thresholds": key if metric.decided and task.has_thresholds else None,
                 }
-                for label, value in zip(
-                    map(str, task.labels) if name in BY_LABEL else [None], values, strict=True
-                ):
-                    if np.isfinite(value):
-                        yield shared | {"label": label, "value": value}
+                pairs = zip(labels, values, strict=True)
+                yield from (
+                    shared | {"label": label, "value": one} for label, one in pairs if np.isfinite(one)
+                )
 
 
 def _long(split: str, ids: Matrix, key: str, columns: list[Any], values: dict[str, Matrix]) -> pa.Table:

@@ -49,7 +49,7 @@ def coverage(step: Step, store: Store) -> dg.AssetCheckResult:
     """At least 95% of the dataset's rows have a vector."""
     manifest = store.manifest
     embedding = manifest.embeddings[step.name]
-    total = manifest.datasets[embedding.dataset].rows
+    total = manifest.datasets[embedding.dataset].rows - embedding.withheld
     lacking = f"{embedding.failed:,} failed and {total - embedding.rows - embedding.failed:,} are blank"
     return dg.AssetCheckResult(
         passed=embedding.rows >= MIN_COVERAGE * total,

@@ -155,6 +155,19 @@ def report(folder: Path, experiments: tuple[str, ...], form: str, output: Path |
     click.echo(f"Wrote {write_report(_project(folder), experiments, form, output)}")
 
 
+@main.command()
+@click.argument("embedding", required=False)
+@click.option("--experiment", metavar="NAME", help="Whose labels and errors colour the map.")
+@click.option("--port", type=click.IntRange(1, 65535), default=5055, show_default=True)
+@click.option("--browser/--no-browser", default=True, help="Open the page once it is up.")
+@click.pass_obj
+def explore(folder: Path, embedding: str | None, experiment: str | None, port: int, browser: bool) -> None:
+    """Open a 2-D map of an embedding, with its pictures, neighbours and filters."""
+    from pipelines.explore import serve
+
+    serve(_project(folder), embedding, experiment, port, browser)
+
+
 @main.command("gc")
 @click.pass_obj
 def collect_garbage(folder: Path) -> None:

@@ -6,9 +6,11 @@ from pipelines.encoders.cleora import Cleora
 from pipelines.encoders.doc2vec import Doc2Vec
 from pipelines.encoders.encoder import Encoder
 from pipelines.encoders.flow import Flow
+from pipelines.encoders.fused import Fused
 from pipelines.encoders.image import ImageEncoder, Pixels
 from pipelines.encoders.imported import Imported
 from pipelines.encoders.ngrams import Ngrams, Tokens
+from pipelines.encoders.paint import Paint
 from pipelines.encoders.pca import PCA
 from pipelines.encoders.sketch import Sketch
 from pipelines.encoders.tabular import Tabular
@@ -20,7 +22,7 @@ from pipelines.encoders.word2vec import Word2Vec
 _ALL: list[type[Encoder]] = [
     *(TextEncoder, Word2Vec, Ngrams, Doc2Vec, Tokens),
     *(ImageEncoder, Pixels, Flow, VGGish, AudioEncoder, TensorFlowHub),
-    *(Cleora, Tabular, Imported, PCA, Sketch, Sum, Mean),
+    *(Cleora, Tabular, Imported, PCA, Sketch, Sum, Mean, Fused, Paint),
 ]
 ENCODERS = {encoder.name: encoder for encoder in _ALL}
 

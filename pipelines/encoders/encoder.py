@@ -14,11 +14,12 @@ from pipelines.encoders.weights import Weights, resolve
 from pipelines.media.files import local_path
 from pipelines.media.hashes import hash_path
 from pipelines.runtime.session import Item, Results, Session
-from store import ReelfuseError, Store
+from store import ReelfuseError, Store, states
+from store.states import State
 
-Takes = Literal["text", "files", "values", "keys", "vectors"]
-"""Of a row: its columns' text, the file in one, their values as JSON, a key such as its id, or its vector."""
-State = dict[str, Any]
+Takes = Literal["text", "files", "values", "keys", "vectors", "inputs"]
+"""Of a row: its columns' text, the file in one, their values as JSON, a key such as its id, its vector in
+another embedding, or its `Inputs` in several."""
 Rows = Callable[[], Iterator[Any]]
 """The train rows' inputs, from the start at each call."""
 
@@ -113,21 +114,21 @@ class Pretrained(Encoder):
         return super().identity(context) | {"model": weights.name, "revision": weights.revision}
 
 
-class Fitted(Encoder):
+class Stateful(Encoder):
     """Learns from the train rows. What it learnt is stored, and is part of its fingerprint."""
-
-    @abstractmethod
-    def fit(self, train: Rows) -> State:
-        """NumPy arrays, and whatever JSON can hold. The same rows must give the same state."""
 
     @abstractmethod
     def encode(self, state: State, items: Iterable[Item]) -> Results: ...
 
     def sessions(self, context: Context, fingerprint: str) -> list[Session]:
-        from store import states
-
         assert context.state
         return [Session(partial(self.encode, states.read(context.state)), zero_is_sound=True)]
+
+
+class Fitted(Stateful):
+    @abstractmethod
+    def fit(self, train: Rows) -> State:
+        """NumPy arrays, and whatever JSON can hold. The same rows must give the same state."""
 
 
 def text_batches(items: Iterable[Item], scale: int = 1) -> Iterator[list[Item]]:

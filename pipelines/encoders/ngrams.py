@@ -9,11 +9,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from pipelines.encoders.encoder import Fitted, Rows, State, Takes, text_batches
+from pipelines.encoders.encoder import Fitted, Rows, Takes, text_batches
 from pipelines.encoders.words import NO_KNOWN_WORD, words_of
 from pipelines.media import BadInput
 from pipelines.runtime.session import Item, Results
 from store import ReelfuseError
+from store.states import State
 
 Length = Annotated[int, Field(ge=1, le=8)]
 Lengths = Annotated[tuple[Length, Length], BeforeValidator(lambda n: (n, n) if isinstance(n, int) else n)]

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from pipelines.encoders.encoder import Fitted, Rows, State, Takes
+from pipelines.encoders.encoder import Fitted, Rows, Takes
 from pipelines.runtime.session import Array, Item, Results
 from store import ReelfuseError
+from store.states import State
 
 MAX_WIDTH = 16_384
 BLOCK = 2048

@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from fusion.sketches import Depth, Sketcher, Width
-from pipelines.encoders.encoder import Context, Fitted, Rows, State, Takes
+from pipelines.encoders.encoder import Context, Fitted, Rows, Takes
 from pipelines.encoders.pca import as_steps
 from pipelines.runtime.session import Array, Item, Results
+from store.states import State
 
 BATCH = 512
 CODE_WIDTH = "code_width"

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from pipelines.encoders.encoder import Fitted, Rows, State, Takes
+from pipelines.encoders.encoder import Fitted, Rows, Takes
 from pipelines.runtime.session import Item, Results
 from store import ReelfuseError
+from store.states import State
 
 YEAR_SECONDS = 365.2425 * 86_400
 AMOUNT = r"[-+$€£]?\d[\d .,/:-]*(%| \w+)?"

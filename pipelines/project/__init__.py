@@ -52,8 +52,9 @@ class Project:
     datasheets: dict[str, str]
     """Each one's dataset."""
     embeddings: dict[str, EmbeddingSettings]
-    """Likewise."""
     experiments: dict[str, ExperimentSettings]
+    order: list[str]
+    """The embeddings and the experiments, each after those that it reads."""
 
     @property
     def root(self) -> Path:
@@ -67,7 +68,7 @@ class Project:
 
     @property
     def names(self) -> list[str]:
-        return [*self.datasets, *self.datasheets, *self.embeddings, *self.experiments]
+        return [*self.datasets, *self.datasheets, *self.order]
 
     def media_folders(self, dataset: str) -> list[Path]:
         source = self.datasets[dataset]
@@ -86,14 +87,10 @@ def load(folder: Path) -> Project:
         _check_names([*document.datasets, *document.datasheets, *document.embeddings, *document.experiments])
         datasets = _datasets(document.datasets)
         datasheets = {name: _datasheet(name, table, datasets) for name, table in document.datasheets.items()}
-        embedded = embeddings.read(document.embeddings, datasets)
-        studies = {
-            name: experiments.read(name, table, datasets, embedded)
-            for name, table in document.experiments.items()
-        }
+        order, embedded, studies = _made(document, datasets)
     except (ReelfuseError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ReelfuseError(f"{FILE}: {error}") from error
-    return Project(path.parent, document.allow_private_urls, datasets, datasheets, embedded, studies)
+    return Project(path.parent, document.allow_private_urls, datasets, datasheets, embedded, studies, order)
 
 
 def _check_names(names: list[str]) -> None:
@@ -113,6 +110,37 @@ def _datasets(tables: dict[str, dict[str, Any]]) -> dict[str, Source]:
         for upstream in datasets[name].upstream:
             lookup(tables, upstream, where, "dataset")
     return {name: datasets[name] for name in in_order({n: one.upstream for n, one in datasets.items()})}
+
+
+def _made(
+    document: _Document, datasets: dict[str, Source]
+) -> tuple[list[str], dict[str, EmbeddingSettings], dict[str, ExperimentSettings]]:
+    """An experiment reads embeddings, and an embedding may be made from an experiment."""
+    upstream = {name: embeddings.upstream(table) for name, table in document.embeddings.items()}
+    for name, sources in upstream.items():
+        for one in sources:
+            lookup(document.embeddings | document.experiments, one, f"[embeddings.{name}]", "embedding")
+    upstream |= {
+        name: experiments.upstream(name, table, document.embeddings)
+        for name, table in document.experiments.items()
+    }
+    embedded: dict[str, EmbeddingSettings] = {}
+    studies: dict[str, ExperimentSettings] = {}
+    dataset_of: dict[str, str] = {}
+    columns_behind: dict[str, set[str]] = {}
+    for name in (order := in_order(upstream)):
+        behind = {column for one in upstream[name] for column in columns_behind[one]}
+        if name in document.embeddings:
+            embedded[name] = embeddings.read(name, document.embeddings[name], datasets, dataset_of, studies)
+            dataset_of[name] = embedded[name].dataset
+            behind = set(map(str.lower, embedded[name].columns)) or behind
+        else:
+            studies[name] = experiments.read(
+                name, document.experiments[name], datasets, dataset_of, columns_behind
+            )
+            dataset_of[name] = studies[name].study.dataset
+        columns_behind[name] = behind
+    return order, embedded, studies
 
 
 def _datasheet(name: str, table: dict[str, Any], datasets: dict[str, Source]) -> str:

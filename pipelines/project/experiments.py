@@ -1,17 +1,18 @@
 """The project file's experiments."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from fusion import MODELS, Single
 from fusion.metrics import METRICS
+from fusion.models import matching
 from fusion.study.plan import PAPER_TRIALS, Candidate, Search, Study
 from fusion.tasks import Kind
 from pipelines.project.checking import Strict, lookup, validated
-from pipelines.project.embeddings import EmbeddingSettings
 from pipelines.sources import Source
 from pipelines.sources.source import Names
 from store import ReelfuseError
@@ -20,6 +21,10 @@ from store import ReelfuseError
 MOST_INPUTS_FOR_ALL_SUBSETS = 4
 
 Trials = Annotated[int, Field(ge=0, le=10_000, strict=True)] | Literal["paper"]
+Levels = Annotated[
+    tuple[Annotated[float, Field(gt=0, le=10)], ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, int | float) else given),
+]
 
 
 class Published(Strict):
@@ -30,11 +35,13 @@ class Published(Strict):
 
     model: str
     inputs: Names = []
+    target: str | None = None
+    """Which one, of several."""
 
 
 class _Experiment(Strict):
     inputs: Names = Field(min_length=1)
-    target: str
+    target: Names = Field(min_length=1)
     models: Names = Field(["auto"], min_length=1)
     task: Kind | None = None
     metric: str | None = None
@@ -44,6 +51,7 @@ class _Experiment(Strict):
     group: str | None = None
     ablation: bool = False
     search: Trials = 0
+    noise: Levels = ()
     defaults: dict[str, Any] = {}
     options: dict[str, dict[str, Any]] = {}
     published: list[Published] = []
@@ -54,7 +62,10 @@ class _Variant(Strict):
 
     model: str
     inputs: Names = []
+    each: bool = False
+    """A model for each of the inputs alone, in place of one over them all."""
     search: Trials
+    noise: Levels
 
 
 @dataclass(frozen=True)
@@ -63,19 +74,30 @@ class ExperimentSettings:
     published: list[Published]
 
 
+def upstream(name: str, table: dict[str, Any], embeddings: Mapping[str, object]) -> list[str]:
+    inputs = validated(_Experiment, table, f"[experiments.{name}]").inputs
+    for one in inputs:
+        lookup(embeddings, one, f"[experiments.{name}]", "embedding")
+    return inputs
+
+
 def read(
-    name: str, table: dict[str, Any], datasets: dict[str, Source], embeddings: dict[str, EmbeddingSettings]
+    name: str,
+    table: dict[str, Any],
+    datasets: dict[str, Source],
+    dataset_of: dict[str, str],
+    columns_behind: dict[str, set[str]],
 ) -> ExperimentSettings:
     where = f"[experiments.{name}]"
     given = validated(_Experiment, table, where)
-    inputs, target = list(dict.fromkeys(given.inputs)), given.target.strip()
-    dataset, *others = sorted({lookup(embeddings, one, where, "embedding").dataset for one in inputs})
+    inputs, targets = list(dict.fromkeys(given.inputs)), list(dict.fromkeys(map(str.strip, given.target)))
+    dataset, *others = sorted({dataset_of[one] for one in inputs})
     if others:
         raise ReelfuseError(
             f"{where} mixes embeddings of {dataset} and {others[0]}. Join those with source `sql`."
         )
-    for one in inputs:
-        if target.lower() in map(str.lower, _columns_behind(one, embeddings)):
+    for one, target in product(inputs, targets):
+        if target.lower() in columns_behind[one]:
             raise ReelfuseError(f"{where}: its input '{one}' is made from its target, '{target}'.")
 
     names = dict.fromkeys([*given.models, Single.name])
@@ -88,11 +110,13 @@ def read(
         lookup(METRICS, metric, where, "metric")
     for key in given.defaults.keys() - {key for one in candidates for key in type(one.model).model_fields}:
         raise ReelfuseError(f"[experiments.{name}.defaults]: none of its models has an option '{key}'.")
+    for one in filter(None, (figures.target for figures in given.published)):
+        lookup(dict.fromkeys(targets if len(targets) > 1 else []), one, where, "target, of several, named")
     group = given.group or datasets[dataset].group
     study = Study(
         dataset,
         inputs,
-        target,
+        targets,
         candidates,
         given.task,
         given.seeds,
@@ -106,8 +130,7 @@ def read(
 def _matched(where: str, figures: Published, candidates: list[Candidate]) -> Published:
     """With the inputs of the one candidate that the figures are for."""
     named = [one.inputs for one in candidates if one.name == figures.model]
-    wanted = set(figures.inputs) or {name for inputs in named for name in inputs}
-    for inputs in (inputs for inputs in named if set(inputs) == wanted):
+    if inputs := matching(named, figures.inputs):
         return figures.model_copy(update={"inputs": inputs})
     raise ReelfuseError(
         f"{where}: the `inputs` of the figures published for '{figures.model}' must be one of {named}."
@@ -117,7 +140,7 @@ def _matched(where: str, figures: Published, candidates: list[Candidate]) -> Pub
 def _candidates(experiment: str, name: str, given: _Experiment, every: list[str]) -> list[Candidate]:
     where, options = f"[experiments.{experiment}.options.{name}]", dict(given.options.get(name, {}))
     own = {key: options.pop(key) for key in _Variant.model_fields if key in options}
-    variant = validated(_Variant, {"model": name, "search": given.search} | own, where)
+    variant = validated(_Variant, {"model": name, "search": given.search, "noise": given.noise} | own, where)
     kind = lookup(MODELS, variant.model, where if "model" in own else f"[experiments.{experiment}]", "model")
     defaults = {key: value for key, value in given.defaults.items() if key in kind.model_fields}
     model = validated(
@@ -129,19 +152,14 @@ def _candidates(experiment: str, name: str, given: _Experiment, every: list[str]
         lookup(dict.fromkeys(every), one, where, "input of the experiment named")
     inputs = [one for one in every if one in (variant.inputs or every)]
 
-    alone = Single.name in (name, kind.name)
+    alone = variant.each or Single.name in (name, kind.name)
     sizes = [1] if alone else [len(inputs)]
     if given.ablation and not alone:
         least = 1 if len(inputs) <= MOST_INPUTS_FOR_ALL_SUBSETS else len(inputs) - 1
         sizes = list(range(len(inputs), least - 1, -1))
     search = Search(PAPER_TRIALS, paper=True) if variant.search == "paper" else Search(variant.search)
     return [
-        Candidate(name, model, list(some), search if search.trials else None)
+        Candidate(name, model, list(some), search if search.trials else None, variant.noise)
         for size in sizes
         for some in combinations(inputs, size)
     ]
-
-
-def _columns_behind(name: str, embeddings: dict[str, EmbeddingSettings]) -> list[str]:
-    settings = embeddings[name]
-    return _columns_behind(settings.source, embeddings) if settings.source else settings.columns

@@ -26,6 +26,7 @@ STYLE = {
     "legend.frameon": False,
 }
 GRID = 120
+ATTENDED_ROWS, LINES = 500, 12
 
 
 class Chart(NamedTuple):
@@ -36,6 +37,11 @@ class Chart(NamedTuple):
 
 def charts(findings: Findings) -> list[Chart]:
     drawn = [
+        (
+            "Attention over time",
+            "The weight of each part of a row, where 1 is even. Grey is single rows, and blue the mean.",
+            _attention,
+        ),
         (
             "Learning curves",
             "The dev score after each epoch, for the first seed. A dot marks the epoch that was kept.",
@@ -80,10 +86,34 @@ def _curves(figure: Figure, findings: Findings) -> bool:
             np.arange(len(history)) + 1, history, "o-", markevery=[int(np.argmax(history))], label=label
         )
     amounts = _first_fit(findings, findings.best)["fitted"]["task"]["kind"] == "regression"
-    axes.set(xlabel="epoch", ylabel="− standardized squared error" if amounts else "macro average precision")
+    axes.set(xlabel="epoch", ylabel="Spearman, or − squared error" if amounts else "macro average precision")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside right upper")
     return True
+
+
+def _attention(figure: Figure, findings: Findings) -> bool:
+    """Of the first model that attends to steps, among those with most inputs."""
+    attending = [row for row in findings.ranked if issubclass(findings.kind(row), fusion.LSTM)]
+    if not (row := max(attending, key=lambda row: row["inputs"].count("+"), default=None)):
+        return False
+    store, names = findings.store, row["inputs"].split("+")
+    query = "SELECT DISTINCT id FROM predictions WHERE experiment = ? AND split = ? ORDER BY hash(id)"
+    have = {one for name in names for one in store.ids(name)}
+    ids = [one for (one,) in store.sql(query, [findings.name, row["split"]]).fetchall() if one in have]
+    weights = fusion.trained(store, findings.name, row["model"], names).attention(store, ids[:ATTENDED_ROWS])
+    times = np.linspace(0, 1, GRID, endpoint=False)
+    for number, (name, rows) in enumerate(weights.items(), 1):
+        curves = np.array([len(one) * one[(times * len(one)).astype(int)] for one in rows if len(one)])
+        axes = figure.add_subplot(
+            1, len(weights), number, title=name, xlabel="from the first step to the last"
+        )
+        if len(curves):
+            axes.plot(times, curves[:LINES].T, color="#a0aec0", linewidth=0.5, alpha=0.6)
+            axes.plot(times, curves.mean(0), linewidth=2)
+        axes.set_ylim(bottom=0)
+    figure.suptitle(findings.label(row))
+    return bool(weights)
 
 
 def _costs(figure: Figure, findings: Findings) -> bool:

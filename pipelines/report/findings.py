@@ -1,8 +1,11 @@
 """What a report says about one experiment, as plain tables."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from fusion.metrics import METRICS
@@ -14,6 +17,7 @@ from store import Store
 from store.manifest import Fit
 
 MAX_LABELS = 60
+MAX_FOLDS = 10
 
 
 class Section(NamedTuple):
@@ -65,6 +69,9 @@ class Findings:
     def saved(self, fit: Fit) -> dict[str, Any]:
         return json.loads((self.store.root / fit.config).read_bytes())
 
+    def kind(self, row: dict[str, Any]) -> type:
+        return next(type(one.model) for one in self.study.candidates if one.name == row["model"])
+
     def label(self, row: dict[str, Any]) -> str:
         """A short name for a model."""
         whole = row["inputs"] == "+".join(self.study.inputs) and row["model"] != "single"
@@ -83,9 +90,7 @@ class Findings:
     @property
     def cautions(self) -> list[str]:
         manifest, study = self.store.manifest, self.study
-        encoders = {
-            name: manifest.vectors[manifest.embeddings[name].fingerprint].encoder for name in study.inputs
-        }
+        encoders = {name: manifest.encoder(name) for name in study.inputs}
         return [
             *map(str, leaks.near_duplicates(self.store, study.dataset, study.inputs)),
             *leaks.giveaways(self.store, self.name),
@@ -93,6 +98,12 @@ class Findings:
                 f"{name} is transductive: its graph holds the dev and test rows, though none of their labels"
                 for name, encoder in encoders.items()
                 if encoder.get("transductive")
+            ),
+            *(
+                f"{name} is from a network that has learnt the train rows' labels, so a model over it "
+                "trusts it more than new rows bear out. It has seen no test row"
+                for name, encoder in encoders.items()
+                if encoder.get("in_sample")
             ),
             *["There are no test rows, so the scores are from the rows that made every choice"]
             * (self.best["split"] != "test"),
@@ -116,6 +127,19 @@ class Findings:
                 self._published(),
             ),
             Section(
+                "folds",
+                "From cross-validation to test",
+                f"The {metric} on each fold of the train rows, of models that neither learnt from it nor "
+                f"stopped on it. The gap is from the folds' mean to the {split} rows.",
+                self._folds(),
+            ),
+            Section(
+                "noise",
+                "With noise",
+                f"The {split} {metric} of each model, and of its twin that was trained on noisy rows.",
+                self._noise(),
+            ),
+            Section(
                 "ablation",
                 "Trained on fewer inputs",
                 f"The {split} {metric} of the best model for each set of inputs.",
@@ -130,7 +154,7 @@ class Findings:
             Section(
                 "labels",
                 "By label",
-                f"The {split} F1 of the best fusion, and of each input alone.",
+                f"The {split} {self._label_metric} of the best fusion, and of each input alone.",
                 self._by_label(),
             ),
             Section(
@@ -179,12 +203,48 @@ class Findings:
         table = []
         for one in published:
             row = {"model": one.model, "inputs": "+".join(one.inputs)}
-            line: dict[str, Any] = {"model": self.label(row)}
+            line: dict[str, Any] = {"model": self.label(row)} | (
+                {"target": one.target or "all"} if self._amounts else {}
+            )
             for metric in metrics:
-                line[metric] = self._value(row, metric, thresholds="fixed")
+                line[metric] = self._value(row, metric, one.target, thresholds="fixed")
                 line[f"{metric}, published"] = (one.model_extra or {}).get(metric)
             table.append(line)
         return table
+
+    def _folds(self) -> Table:
+        best, table = self.best, []
+        scores = (
+            results.by_fold(self.store, self.name, best["metric"], best["thresholds"])
+            if self.study.folds
+            else {}
+        )
+        targets: Sequence[str | None] = self._amounts or [None]
+        for row, target in product(self.ranked if scores else [], targets):
+            found = scores[row["model"], row["inputs"], target]
+            folds = {f"fold {n + 1}": found.get(f"fold {n + 1}") for n in range(self.study.folds)}
+            defined, last = [one for one in folds.values() if one is not None], found.get(best["split"])
+            mean = fmean(defined) if defined else None
+            table.append(
+                {"model": self.label(row), **({"target": target} if target else {})}
+                | (folds if len(folds) <= MAX_FOLDS else {})
+                | {"mean": mean, "dev": found.get("dev"), best["split"]: last}
+                | {"gap": None if mean is None or last is None else last - mean}
+            )
+        return table
+
+    def _noise(self) -> Table:
+        levels = sorted({level for one in self.study.candidates for level in one.noise})
+        headings = ["clean training, noisy test", "noisy training, clean test", "both noisy"]
+        table = [
+            {"model": self.label(row), "noise": f"{level:g}", "both clean": row["mean"]}
+            | {
+                heading: self._value(row, row["metric"], condition=condition)
+                for heading, condition in zip(headings, results.noise_conditions(level), strict=True)
+            }
+            for level, row in product(levels, self.ranked)
+        ]
+        return [line for line in table if any(line[heading] is not None for heading in headings)]
 
     def _ablation(self) -> Table:
         leaders = {row["inputs"]: row for row in reversed(self.ranked)}
@@ -208,11 +268,25 @@ class Findings:
             if "+" in row["inputs"]
         ]
 
+    @property
+    def _amounts(self) -> list[str]:
+        """The targets, if there are several."""
+        return self.study.targets if len(self.study.targets) > 1 else []
+
+    @property
+    def _has_label(self) -> str:
+        return "true" if self._amounts else "truth = 1"
+
+    @property
+    def _label_metric(self) -> str:
+        return self.best["metric"] if self._amounts else "f1"
+
     @cached_property
     def _label_counts(self) -> dict[str, int]:
         query = (
             "SELECT label, count(DISTINCT id) FROM predictions WHERE experiment = ? AND split = ? "
-            f"AND model = ? AND truth = 1 AND label NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {MAX_LABELS}"
+            f"AND model = ? AND {self._has_label} AND label NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 "
+            f"LIMIT {MAX_LABELS}"
         )
         return dict(self.store.sql(query, [self.name, self.best["split"], self.best["model"]]).fetchall())
 
@@ -220,7 +294,7 @@ class Findings:
         shown = [*filter(None, [self.best_fusion]), *(row for row in self.ranked if row["model"] == "single")]
         return [
             {"label": label, "rows": count}
-            | {self.label(row): self._value(row, "f1", label) for row in shown}
+            | {self.label(row): self._value(row, self._label_metric, label) for row in shown}
             for label, count in self._label_counts.items()
         ]
 
@@ -229,7 +303,7 @@ class Findings:
             return []
         query = (
             "SELECT label, input, avg(share) FROM shares "
-            "JOIN (FROM predictions WHERE truth = 1 OR label IS NULL) "
+            f"JOIN (FROM predictions WHERE {self._has_label} OR label IS NULL) "
             "USING (experiment, model, inputs, seed, split, id) "
             "WHERE experiment = ? AND model = ? AND inputs = ? AND split = ? GROUP BY ALL"
         )

@@ -26,6 +26,7 @@ def _html(experiments: list[Findings]) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     from pipelines.report import charts, items
+    from pipelines.report.painted import painted
 
     pages = Environment(
         loader=PackageLoader(__name__.rpartition(".")[0], ""),
@@ -36,7 +37,7 @@ def _html(experiments: list[Findings]) -> str:
     )
     pages.filters["cell"] = cell_text
     return pages.get_template("page.html").render(
-        experiments=experiments, stamp=STAMP, charts=charts, items=items
+        experiments=experiments, stamp=STAMP, charts=charts, items=items, painted=painted
     )
 
 

@@ -3,8 +3,8 @@
 from pipelines.project import Project
 from pipelines.steps.dataset import DatasetStep
 from pipelines.steps.datasheet import DatasheetStep
-from pipelines.steps.embedding import EmbeddingStep
 from pipelines.steps.experiment import ExperimentStep
+from pipelines.steps.joined import embedding_step
 from pipelines.steps.step import Step
 
 __all__ = ["Step", "steps_of"]
@@ -15,7 +15,9 @@ def steps_of(project: Project) -> dict[str, Step]:
     steps = [
         *(DatasetStep(project, name) for name in project.datasets),
         *(DatasheetStep(project, name) for name in project.datasheets),
-        *(EmbeddingStep(project, name) for name in project.embeddings),
-        *(ExperimentStep(project, name) for name in project.experiments),
+        *(
+            embedding_step(project, name) if name in project.embeddings else ExperimentStep(project, name)
+            for name in project.order
+        ),
     ]
     return {step.name: step for step in steps}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 
-from pipelines.encoders.encoder import Fitted
+from pipelines.encoders.encoder import Stateful
 from pipelines.media.files import Locator, local_path
 from pipelines.media.hashes import hash_path
 from pipelines.project.embeddings import EmbeddingSettings
@@ -41,7 +41,7 @@ class EmbeddingStep(Step):
     @property
     def is_fitted(self) -> bool:
         encoder = self.settings.encoder
-        return isinstance(encoder.then or encoder, Fitted)
+        return isinstance(encoder.then or encoder, Stateful)
 
     @property
     def reads(self) -> list[str]:
@@ -77,8 +77,7 @@ class EmbeddingStep(Step):
             find(column, manifest.datasets[dataset].columns, "item`, `by` or `key")
         source = manifest.embeddings[settings.source] if settings.source else None
         table, unfetched = self._inputs(writer, source, files, refresh)
-        dataset_file = writer.root / manifest.datasets[settings.dataset].file
-        train = f"SELECT id FROM {parquet(dataset_file)} WHERE split = 'train'"
+        train = self.train_query(writer, [])
 
         stage, raw = Stage(writer, self.project, self.name, settings.encoder, table, train, source), None
         made = stage.make()
@@ -101,29 +100,34 @@ class EmbeddingStep(Step):
             raw=raw,
             waiting=retry if unfetched else "",
         )
-        return _outcome(asset, work)
+        return outcome_of(asset, work)
 
     def unchanged(self, manifest: Manifest) -> Outcome:
-        return _outcome(manifest.embeddings[self.name], Work())
+        return outcome_of(manifest.embeddings[self.name], Work())
 
-    def refitted(self, writer: Writer, train: list[str], asset: str) -> Index | None:
-        """Its vectors if only these rows were learnt from, or None if it learns nothing."""
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
+    def refitted(self, writer: Writer, held: list[str], asset: str) -> Index:
+        """Its vectors if these train rows are not learnt from. The work is kept as that of `asset`."""
         settings, stored = self.settings, writer.manifest.embeddings[self.name]
-        source = stored.raw
-        if settings.source:
-            again = EmbeddingStep(self.project, settings.source).refitted(writer, train, asset)
-            source = again or writer.manifest.embeddings[settings.source]
         if not self.is_fitted:
-            return None
+            return stored
+        source = self.upstream_index(writer, settings.source, held, asset) if settings.source else stored.raw
         table = (
             inputs.of_vectors(writer, source, False) if source else self._inputs(writer, None, {}, False)[0]
         )
-        pq.write_table(pa.table({"id": train}), ids := writer.draft())
-        encoder = settings.encoder.then or settings.encoder
-        return Stage(writer, self.project, asset, encoder, table, f"FROM {parquet(ids)}", source).make().index
+        encoder, train = settings.encoder.then or settings.encoder, self.train_query(writer, held)
+        return Stage(writer, self.project, asset, encoder, table, train, source).make().index
+
+    def upstream_index(self, writer: Writer, name: str, held: list[str], asset: str) -> Index:
+        from pipelines.steps.joined import embedding_step
+
+        step = embedding_step(self.project, name)
+        return step.refitted(writer, held, asset) if held else writer.manifest.embeddings[name]
+
+    def train_query(self, writer: Writer, held: list[str]) -> str:
+        rows = parquet(writer.root / writer.manifest.datasets[self.settings.dataset].file)
+        return (
+            f"SELECT id FROM {rows} ANTI JOIN {inputs.of_ids(writer, held)} USING (id) WHERE split = 'train'"
+        )
 
     def _inputs(
         self, writer: Writer, source: Index | None, files: dict[str, str], refresh: bool
@@ -166,10 +170,11 @@ class EmbeddingStep(Step):
         return f"the files in {self.reads[0]}"
 
 
-def _outcome(asset: Embedding, work: Work) -> Outcome:
+def outcome_of(asset: Embedding, work: Work) -> Outcome:
     counts = {"encoded": work.encoded, "reused": asset.rows - work.encoded, "failed": asset.failed}
     summary = ", ".join(f"{count:,} {word}" for word, count in counts.items())
     figures: dict[str, int | float | str] = {f"rows_{word}": count for word, count in counts.items()}
+    summary += f", {asset.withheld:,} kept for the network to learn from" * bool(asset.withheld)
     if work.encoded:
         shares = work.shares or {}
         figures |= {"rows_per_second": round(work.rate, 1), "processor": work.how}

@@ -3,18 +3,17 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipelines.encoders.encoder import Context, Encoder, Fitted
+from pipelines.encoders.encoder import Context, Encoder, Fitted, Stateful
 from pipelines.media import BadInput
 from pipelines.project import Project
 from pipelines.runtime import fidelity
 from pipelines.runtime.extraction import extract
 from pipelines.runtime.session import Item
 from pipelines.steps import inputs, planning
-from store import ReelfuseError, Store
+from store import ReelfuseError, Store, states
 from store.hashing import hash_rows_sql, hash_values
 from store.manifest import Index
 from store.quoting import parquet
@@ -61,9 +60,9 @@ class Stage:
         with writer.workspace(MEMORY) as db:
             planning.count_or_fail(db, self.table)
         context = Context(self.project.folder, Store(writer.root), manifest.pins, self.table)
-        identity = self.encoder.identity(context) | ({"from": self.source.fingerprint} if self.source else {})
-        if isinstance(self.encoder, Fitted):
-            identity["state"] = self._state(self.encoder, identity)
+        identity = self.encoder.identity(context) | self._upstream()
+        if isinstance(self.encoder, Stateful):
+            identity["state"] = self._state(identity | self._lessons())
             context = replace(context, state=writer.root / identity["state"])
         key = fingerprint(identity)
         with writer.workspace(MEMORY) as db:
@@ -79,11 +78,17 @@ class Stage:
         file = writer.keep(index, f"embeddings/{self.name}")
         return Made(Index(fingerprint=key, file=file), rows, failed, version, work)
 
-    def _state(self, encoder: Fitted, identity: dict[str, Any]) -> str:
-        """The file of what the encoder learns from these train rows. It is fitted once."""
-        from store import states
+    def _upstream(self) -> dict[str, Any]:
+        """What its vectors depend on besides the encoder, its state, and each row's hash."""
+        return {"from": self.source.fingerprint} if self.source else {}
 
-        writer = self.writer
+    def _lessons(self) -> dict[str, Any]:
+        """What its state depends on besides the encoder and the train rows' hashes."""
+        return {}
+
+    def _state(self, identity: dict[str, Any]) -> str:
+        """The file of what the encoder learns from these train rows. It is fitted once."""
+        writer, encoder = self.writer, self.encoder
         with writer.workspace(MEMORY) as db:
             chosen = f"reason IS NULL AND id IN ({self.train})"
             train = writer.write_query(
@@ -98,13 +103,14 @@ class Stage:
             )
         key = hash_values(identity, content)
         if key not in writer.manifest.states:
-            states.write(draft := writer.draft(".safetensors"), encoder.fit(partial(self._values, train)))
+            states.write(draft := writer.draft(".safetensors"), self._learn(train))
             writer.manifest.states[key] = writer.keep(draft, f"states/{encoder.name}")
             writer.checkpoint()
         return writer.manifest.states[key]
 
-    def _values(self, table: Path) -> Iterator[Any]:
-        return (item.value for item in self._items(table))
+    def _learn(self, train: Path) -> states.State:
+        assert isinstance(self.encoder, Fitted)
+        return self.encoder.fit(lambda: (item.value for item in self._items(train)))
 
     def _items(self, table: Path) -> Iterator[Item]:
         if self.source:

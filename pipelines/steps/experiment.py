@@ -4,14 +4,14 @@ from functools import partial
 
 from fusion.study.plan import Study
 from pipelines.sources.columns import find
-from pipelines.steps.embedding import EmbeddingStep
+from pipelines.steps.joined import embedding_step
 from pipelines.steps.step import Outcome, Step
 from store import ReelfuseError
 from store.hashing import hash_values
 from store.manifest import Experiment, Index, Manifest
 from store.writer import Writer
 
-IMPLEMENTATION = 2
+IMPLEMENTATION = 3
 """Raised with any change to training or scoring that changes the numbers."""
 
 
@@ -29,13 +29,15 @@ class ExperimentStep(Step):
 
     @property
     def recipe(self) -> str:
-        settings = vars(self.study) | {"candidates": [one.identity for one in self.study.candidates]}
+        settings = vars(self.study) | {
+            "candidates": [[one.identity, one.noise] for one in self.study.candidates]
+        }
         return hash_values(IMPLEMENTATION, settings)
 
     @property
     def reads(self) -> list[str]:
         study = self.study
-        columns = filter(None, [study.target, "split", study.group])
+        columns = filter(None, [*study.targets, "split", study.group])
         return [*study.inputs, *(f"{study.dataset}.{column}" for column in columns)]
 
     def build(self, writer: Writer, refresh: bool) -> Outcome:
@@ -47,9 +49,10 @@ class ExperimentStep(Step):
                 raise ReelfuseError(
                     f"Its input '{name}' was made from another dataset. Materialize that first."
                 )
-        find(study.target, manifest.datasets[study.dataset].columns, "target")
+        for target in study.targets:
+            find(target, manifest.datasets[study.dataset].columns, "target")
         origin = self.origin(manifest, {})
-        data = hash_values(IMPLEMENTATION, origin.reads, study.task, study.group)
+        data = hash_values(IMPLEMENTATION, origin.reads, study.targets, study.task, study.group)
         run = Run(writer, self.name, study, data, partial(self._refitted, writer))
         file = run.complete()
         asset = Experiment(
@@ -64,12 +67,9 @@ class ExperimentStep(Step):
     def unchanged(self, manifest: Manifest) -> Outcome:
         return _outcome(manifest.experiments[self.name], 0)
 
-    def _refitted(self, writer: Writer, train: list[str]) -> dict[str, Index]:
-        found = {
-            name: EmbeddingStep(self.project, name).refitted(writer, train, self.name)
-            for name in self.study.inputs
-        }
-        return {name: index for name, index in found.items() if index}
+    def _refitted(self, writer: Writer, held: list[str]) -> dict[str, Index]:
+        steps = (embedding_step(self.project, name) for name in self.study.inputs)
+        return {step.name: step.refitted(writer, held, self.name) for step in steps if step.is_fitted}
 
 
 def _outcome(asset: Experiment, trained: int) -> Outcome:

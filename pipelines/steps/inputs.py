@@ -49,6 +49,15 @@ def stored_items(root: Path, vectors: VectorSet, table: Path) -> Iterator[Item]:
         yield from map(Item, hashes.take(places).to_pylist(), rows)
 
 
+def of_ids(writer: Writer, ids: list[str]) -> str:
+    """A table expression with the one column `id`."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    pq.write_table(pa.table({"id": pa.array(ids, pa.string())}), draft := writer.draft())
+    return f"{parquet(draft)} AS ids"
+
+
 def of_vectors(writer: Writer, source: Index, keep_failures: bool) -> Path:
     selected = "id, NULL::VARCHAR AS shown, hash AS value, hash, reason"
     rows = f"SELECT {selected} FROM {parquet(writer.root / source.file)}"

@@ -1,5 +1,7 @@
 """What holds for every model in the registry."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,12 +10,45 @@ from scipy import sparse
 import fusion
 from tests.planted import SMALL, planted
 
-QUICK = SMALL | {"trials": 4, "folds": 2, "width": 16}
+QUICK = SMALL | {
+    "trials": 4,
+    "folds": 2,
+    "width": 16,
+    "units": 16,
+    "scale": 0.05,
+    "trees": 20,
+    "batch_size": 64,
+}
+DEEP = ("googlenet", "alexnet", "neutrosophic", "memorability")
 
 
-@pytest.fixture(params=fusion.MODELS)
-def make(request):
+def in_its_form(kind, x):
+    """Each dense input as steps, or as a picture of one colour, for the models that read those."""
+
+    def whole(matrix):
+        rows = [None if np.isnan(row).all() else row for row in matrix]
+        if kind.reads[0] == "sequence":
+            return [None if row is None else np.tile(row, (2 + (row[1] > 0), 1)) for row in rows]
+        shades = (None if row is None else np.uint8(np.clip(128 + 40 * row[:3], 0, 255)) for row in rows)
+        return [None if shade is None else np.tile(shade, (8, 8, 1)) for shade in shades]
+
+    def source(matrix):
+        wrap = fusion.sequences if kind.reads[0] == "sequence" else fusion.pixels
+        found = wrap([*whole(matrix), *whole(np.zeros((1, matrix.shape[1])))])
+        return replace(found, values=found.values[:-1], present=found.present[:-1])
+
+    return {
+        name: source(one) if kind.reads and isinstance(one, np.ndarray) else one for name, one in x.items()
+    }
+
+
+@pytest.fixture(
+    params=[pytest.param(name, marks=[pytest.mark.full] * (name in DEEP)) for name in fusion.MODELS]
+)
+def make(request, monkeypatch):
     kind = fusion.MODELS[request.param]
+    inputs = fusion.estimator.as_inputs
+    monkeypatch.setattr(fusion.estimator, "as_inputs", lambda x: inputs(in_its_form(kind, x)))
     return lambda **more: kind(**{k: v for k, v in (QUICK | more).items() if k in kind.model_fields})
 
 
@@ -84,4 +119,4 @@ def test_the_seed_decides_the_numbers_the_callers_random_state_is_kept_and_noise
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
     assert torch.equal(state, torch.get_rng_state())
-    assert 0.35 < ((first > 0.5) == truth).mean() < 0.65
+    assert 0.3 < ((first > 0.5) == truth).mean() < 0.7

@@ -15,7 +15,7 @@ from pipelines.runtime import extraction
 from pipelines.steps import encoding
 from tests.projects import MINILM, RESNET, embedding
 
-ROWS, TRAIN = 9, 6
+ROWS, TRAIN = 9, 7
 CASES = {
     "text": ("plot", MINILM, ""),
     "word2vec": ("plot", "words.txt", "sequence = true"),
@@ -34,9 +34,12 @@ CASES = {
 }
 DERIVED = {
     "pca": "dimensions = 2",
+    "paint": 'onto = "canvas"\n[embeddings.canvas]\ndataset = "items"\ncolumn = "poster"\nencoder = "pixels"',
+    "fused": "",
     "sketch": "depth = 16\nwidth = 4",
     **dict.fromkeys(["sum", "mean"], 'dataset = "items"\nover = "items"\nitem = "id"\nby = "id"'),
 }
+YEARS = '\n[experiments.years]\ninputs = "first"\ntarget = "year"\ntask = "regression"\nmodels = "single"'
 # These see the rows of every split, and start again when any of them changes.
 GRAPHS = ("cleora", "sum", "mean")
 
@@ -79,6 +82,8 @@ def case(request, folder):
     if name in DERIVED:
         settings = embedding("first", "plot", "word2vec", "words.txt")
         settings += f'[embeddings.vec]\nfrom = "first"\nencoder = "{name}"\n{DERIVED[name]}'
+        if name == "fused":
+            settings = settings.replace('from = "first"', 'from = "years"') + YEARS
     else:
         column, model, extra = CASES[name]
         vggish = request.getfixturevalue("vggish_weights")[0] if name == "vggish" else ""
