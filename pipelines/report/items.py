@@ -2,10 +2,12 @@
 
 import base64
 import io
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pipelines.media import BadInput, files
-from pipelines.media.image import upright
+from pipelines.media.image import is_picture, upright
+from pipelines.project import Project
 from pipelines.report.findings import Findings
 from store.quoting import identifier, parquet
 from store.reader import records
@@ -71,33 +73,38 @@ def _parameters(findings: Findings, row: dict[str, Any]) -> list[Any]:
 def _card(findings: Findings, one: str, facts: list[tuple[str, str]]) -> Card:
     project, dataset = findings.project, findings.study.dataset
     [row] = records(findings.store.sql(f"FROM {identifier(dataset)} WHERE id = ?", [one]))
-    cells = {name.lower(): value for name, value in row.items() if value}
-    columns = {
-        takes: [
-            cells[column.lower()]
-            for settings in project.embeddings.values()
-            if settings.dataset == dataset and settings.encoder.takes == takes
-            for column in settings.columns
-            if column.lower() in cells
-        ]
+    cells = {name.lower(): str(value) for name, value in row.items() if value}
+    texts, media = (
+        [cells[name] for name in columns(project, dataset, takes) if name in cells]
         for takes in ("text", "files")
-    }
-    title = next((str(cells[name]) for name in TITLES if name in cells), one)
-    text = next((str(cell) for cell in columns["text"] if cell != title), "")
-    located = files.Locator(project.root, project.media_folders(dataset)).locate(columns["files"])
-    picture = next(filter(None, map(_thumbnail, located)), "")
+    )
+    title = next((cells[name] for name in TITLES if name in cells), one)
+    text = next((cell for cell in texts if cell != title), "")
+    picture = thumbnail(project, dataset, media)
     return Card(
-        title, text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT].rpartition(' ')[0]} …", picture, facts
+        title,
+        text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT].rpartition(' ')[0]} …",
+        f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}" if picture else "",
+        facts,
     )
 
 
-def _thumbnail(file: files.Located) -> str:
-    if not file.path or not file.hash:
-        return ""
-    try:
-        picture = upright(files.read(file.path, file.hash))
-    except BadInput:
-        return ""
-    picture.thumbnail(THUMBNAIL)
-    picture.save(content := io.BytesIO(), "JPEG", quality=75)
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+def columns(project: Project, dataset: str, takes: str, first: str = "") -> list[str]:
+    """The columns that are encoded as text or as files, in lower case, led by the embedding `first`'s."""
+    embeddings = [
+        project.embeddings[name] for name in sorted(project.embeddings, key=lambda name: name != first)
+    ]
+    fitting = [one for one in embeddings if one.dataset == dataset and one.encoder.takes == takes]
+    return list(dict.fromkeys(column.lower() for one in fitting for column in one.columns))
+
+
+def thumbnail(project: Project, dataset: str, cells: list[str]) -> bytes | None:
+    """A small JPEG of the first of these files that is a picture. Nothing is downloaded."""
+    for file in files.Locator(project.root, project.media_folders(dataset)).locate(cells):
+        if file.path and file.hash and is_picture(file.path):
+            with suppress(BadInput):
+                picture = upright(files.read(file.path, file.hash))
+                picture.thumbnail(THUMBNAIL)
+                picture.save(content := io.BytesIO(), "JPEG", quality=75)
+                return content.getvalue()
+    return None
