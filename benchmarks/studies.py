@@ -6,10 +6,15 @@ import tomllib
 from pathlib import Path
 
 import tomlkit
+from safetensors.numpy import load_file
+from sklearn.decomposition import PCA
 
 import store
 from benchmarks.harness import BERT, REELFUSE, processor, report
+from pipelines.encoders import weights
 from pipelines.recipes import recipe
+
+WORD2VEC = "fse/word2vec-google-news-300"
 
 
 def films(data: Path, **more) -> dict:
@@ -42,10 +47,71 @@ def paper(data: Path) -> dict:
         "encoder": "text",
         "model": BERT,
     }
+    for name in project["experiments"].pop("end_to_end")["inputs"]:
+        del project["embeddings"][name]
     for experiment in project["experiments"].values():
         experiment |= {"search": 0, "seeds": 5}
         experiment["defaults"] |= {"hidden": 256, "dropout": 0.35, "learning_rate": 0.00334}
     return project | {"datasets": {"movies": films(data)}, "datasheets": {}}
+
+
+def word_vectors() -> str:
+    """BERT's table of whole words, on its first 300 principal axes, stands in for word2vec."""
+    path = arguments.folder / "words.txt"
+    if not path.exists():
+        folder = weights.resolve(BERT, None, arguments.folder, {}).folder()
+        table = load_file(folder / "model.safetensors")["bert.embeddings.word_embeddings.weight"]
+        words = {
+            word: row
+            for row, word in enumerate((folder / "vocab.txt").read_text().split("\n"))
+            if word.isalnum()
+        }
+        vectors = PCA(300, random_state=0).fit_transform(table[list(words.values())]).astype(float).round(4)
+        path.write_text(
+            "".join(f"{w} {' '.join(map(str, row))}\n" for w, row in zip(words, vectors, strict=True))
+        )
+    return path.name
+
+
+def end_to_end(data: Path) -> dict:
+    """The GMU paper's three rows that read tokens, sequences and pixels, with our default options."""
+    project = tomllib.loads(recipe("mmimdb-paper").replace(WORD2VEC, word_vectors()))
+    experiment = project["experiments"]["end_to_end"] | {"search": 0, "defaults": {"patience": 4}}
+    return {
+        "datasets": {"movies": films(data)},
+        "embeddings": {name: project["embeddings"][name] for name in experiment["inputs"]},
+        "experiments": {"end_to_end": experiment},
+    }
+
+
+def on_a_cpu(data: Path, name: str) -> dict:
+    """Posters of 96 × 96, a quarter of the channels, and an eighth of the dense units."""
+    text = recipe(name)
+    smaller = {"[227, 227]": "[96, 96]", "superpixel = 7": "superpixel = 3", "scale = 1": "scale = 0.25"}
+    smaller |= {"4096": "512", "superpixel = 4, word = [4, 3]": "superpixel = 3, word = [4, 2]"}
+    ours = {'"label"': '"genres"', '"accuracy"': '"f1_macro"', 'column = "text"': 'column = "plot"'}
+    for old, new in (
+        smaller | ours | {'column = "picture"': 'column = "poster"', WORD2VEC: word_vectors()}
+    ).items():
+        text = text.replace(old, new)
+    project = tomllib.loads(text) | {"datasets": {"items": films(data)}}
+    for experiment in project["experiments"].values():
+        experiment["defaults"] = experiment.get("defaults", {}) | {"patience": 4}
+    return project
+
+
+def painted(data: Path) -> dict:
+    """With our default, the paint that has not seen its row's label, beside the paper's."""
+    project = on_a_cpu(data, "text-in-image")
+    project["embeddings"]["painted_slice"] = project["embeddings"]["painted"] | {"slice": 0.5}
+    labels = project["experiments"]["labels"]
+    project["experiments"]["sliced"] = labels | {"inputs": ["painted_slice"], "models": ["single"]}
+    project["experiments"]["sliced"]["options"] = {"single": {"model": "alexnet"}}
+    return project
+
+
+def neutrosophic(data: Path) -> dict:
+    return on_a_cpu(data, "neutrosophic")
 
 
 def graph(data: Path) -> dict:
@@ -78,7 +144,7 @@ def gender(data: Path) -> dict:
     return project
 
 
-PARTS = {part.__name__: part for part in (auto, paper, graph, gender)}
+PARTS = {part.__name__: part for part in (auto, paper, end_to_end, painted, neutrosophic, graph, gender)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="a folder with movies/ and movielens/")

@@ -12,6 +12,7 @@ from fusion.tasks import Matrix
 
 # Starting one more group costs about as much as this many steps of padding for each step of its length.
 ROWS_PER_GROUP = 24
+PADDED_TO = 4
 NOISE_VALUES = 2**20
 
 
@@ -100,7 +101,7 @@ class SequenceReader(nn.Module):
         z, starts = self.entry(steps.flat), lengths.cumsum(0) - lengths
         z = nn.functional.pad(z, (0, 0, 0, 1))
         for rows in _groups(lengths):
-            ticks = torch.arange(int(lengths[rows[0]]))
+            ticks = torch.arange(-(-int(lengths[rows[0]]) // PADDED_TO) * PADDED_TO)
             mask = ticks < lengths[rows, None]
             places = torch.where(mask, starts[rows, None] + ticks, len(z) - 1).to(device)
             yield rows, function(z.index_select(0, places.ravel()).unflatten(0, mask.shape), mask.to(device))

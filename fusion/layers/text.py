@@ -19,7 +19,9 @@ class Windows(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        return self.dropout(torch.cat([_greatest(filters(x), mask) for filters in self.each], 1).relu())
+        return self.dropout(
+            torch.cat([_greatest(filters(x)[:, : x.shape[1]], mask) for filters in self.each], 1).relu()
+        )
 
 
 class TextPath(nn.Module):
@@ -29,32 +31,31 @@ class TextPath(nn.Module):
         super().__init__()
         channels = [width, *scaled(ALEXNET, scale)]
         self.width = channels[-1]
+        sizes = zip(pairwise(channels), (5, 3, 3, 3, 3), strict=True)
+        self.layers = nn.ModuleList(_OverTime(given, made, size) for (given, made), size in sizes)
         # Each step is normalized by itself, since a batch's statistics would count the padding.
-        self.layers = nn.ModuleList(
-            nn.Sequential(_OverTime(given, made, size), nn.LayerNorm(made), nn.Tanh())
-            for (given, made), size in zip(pairwise(channels), (5, 3, 3, 3, 3), strict=True)
-        )
+        self.norms = nn.ModuleList(map(nn.LayerNorm, channels[1:]))
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        for number, layer in enumerate(self.layers):
-            x = layer(x)
-            if number < 2:
-                x = functional.pad(x.masked_fill(~mask[..., None], -1), (0, 0, 0, x.shape[1] % 2), value=-1)
-                x, mask = torch.maximum(x[:, ::2], x[:, 1::2]), mask[:, ::2]
-            x = x * mask[..., None]
+        """The steps are a multiple of 4, so a row's last pool is of the same two steps in any batch."""
+        for number, (layer, norm) in enumerate(zip(self.layers, self.norms, strict=True)):
+            x, mask = (layer(x, pool=2), mask[:, ::2]) if number < 2 else (layer(x), mask)
+            x = norm(x).tanh() * mask[..., None]
         return _greatest(x, mask)
 
 
 class _OverTime(nn.Module):
-    """A convolution that keeps the length. As one matrix product, it needs no new kernel for each shape."""
+    """A convolution that keeps the length, and the channels last."""
 
     def __init__(self, width: int, filters: int, size: int) -> None:
         super().__init__()
-        self.size, self.filters = size, nn.Linear(size * width, filters)
+        self.filters = nn.Conv2d(width, filters, (1, size), padding=(0, size // 2))
+        self.filters.to(memory_format=torch.channels_last)
 
-    def forward(self, x: Tensor) -> Tensor:
-        steps, x = x.shape[1], functional.pad(x, (0, 0, (self.size - 1) // 2, self.size // 2))
-        return self.filters(torch.cat([x[:, start : start + steps] for start in range(self.size)], 2))
+    def forward(self, x: Tensor, pool: int = 0) -> Tensor:
+        maps = self.filters(x[:, None].permute(0, 3, 1, 2))
+        maps = functional.max_pool2d(maps, (1, pool)) if pool else maps
+        return maps.permute(0, 2, 3, 1).squeeze(1)
 
 
 def _greatest(x: Tensor, mask: Tensor) -> Tensor:
