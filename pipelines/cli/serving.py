@@ -50,7 +50,9 @@ def serve(project: Project, port: int, browser: bool) -> None:
         "-w",
         "workspace.yaml",
     ]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A script's background job ignores SIGINT. Dagster would inherit that, and then ignore SIGTERM too.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
 
     click.echo(f"Starting Dagster, with its log in {log}")
     # Started in its own folder, so that no module of the project's can shadow one of ours.
