@@ -172,24 +172,27 @@ class Estimator(BaseModel):
 
     def predict_proba(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> Matrix:
         """[rows, labels], for arrays or for these `ids` of a store. A regression gives its amounts."""
-        return self.fitted.outputs(self._inputs(x, ids))
+        return self.fitted.outputs(self.inputs(x, ids))
 
     def predict(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> Any:
         """Predictions in the form of the targets: lists of labels, a 0/1 matrix, classes or amounts."""
+        return self.decided(self.predict_proba(x, ids))
+
+    def decided(self, outputs: Matrix) -> Any:
         task, cuts = self.fitted.task, self.fitted.cuts if self.thresholds == "tuned" else None
-        return task.decode(task.decide(self.predict_proba(x, ids), cuts))
+        return task.decode(task.decide(outputs, cuts))
 
     def shares(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> Matrix | None:
         """How far each row leans on each input, as [rows, inputs]; None for a model that has no gates."""
-        return self.fitted.predictor.shares(self._inputs(x, ids))
+        return self.fitted.predictor.shares(self.inputs(x, ids))
 
     def features(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> Matrix | None:
         """Each row's fused vector, which the last layer reads; None for a model that is no network."""
-        return self.fitted.predictor.features(self._inputs(x, ids))
+        return self.fitted.predictor.features(self.inputs(x, ids))
 
     def attention(self, x: Arrays | Store, ids: Sequence[str] | None = None) -> dict[str, list[Matrix]]:
         """For each input whose steps the model attends to, each row's weights, which sum to 1."""
-        return self.fitted.predictor.attention(self._inputs(x, ids))
+        return self.fitted.predictor.attention(self.inputs(x, ids))
 
     def save(self, folder: str | Path) -> None:
         """Write JSON and safetensors, which `fusion.load` reads without running any code."""
@@ -209,7 +212,7 @@ class Estimator(BaseModel):
         )
         return self
 
-    def _inputs(self, x: Arrays | Store, ids: Sequence[str] | None) -> Inputs:
+    def inputs(self, x: Arrays | Store, ids: Sequence[str] | None) -> Inputs:
         if not isinstance(x, Store):
             return _ordered(as_inputs(x), self.fitted.widths)
         if ids is None:

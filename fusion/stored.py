@@ -47,11 +47,8 @@ class Examples:
     ) -> "Examples":
         """`without` leaves train rows out. With no dev rows, a tenth of the train rows stand in."""
         embeddings = {name: store.manifest.embedding(name) for name in names}
-        datasets = {embedding.dataset for embedding in embeddings.values()}
-        if len(datasets) != 1:
-            raise ReelfuseError(f"The inputs must be embeddings of one dataset, not of {sorted(datasets)}.")
+        dataset = store.dataset_of(names)
         embedded = {one for name in names for one in store.ids(name)}
-        dataset = datasets.pop()
         rows = [row for row in _targets(store, dataset, target, group) if row[0] in embedded]
         rows = [row for row in rows if row[1] != "train" or row[0] not in without]
         if not (train := [y for _, split, _, y in rows if split == "train"]):

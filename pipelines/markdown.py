@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from fusion.study.results import figure
-from pipelines.web.errors import public
+from pipelines.web.errors import without_secrets
 
 MAX_CELL = 80
 
@@ -37,5 +37,5 @@ def cell_text(value: object) -> str:
 def _cell(value: object, limit: int) -> str:
     text = cell_text(value)
     # A signed URL's token would otherwise be kept in the history.
-    text = re.sub(r"\b[a-zA-Z][\w+]{1,20}://\S+", lambda url: public(url[0]), text[: 100 * limit])
+    text = without_secrets(text[: 100 * limit])
     return plain(text if len(text) <= limit else text[: limit - 1] + "…")

@@ -15,8 +15,8 @@ FORMAT = 1
 FILE = "manifest.json"
 
 # Relative to the store and named after its content, so a manifest cannot point outside its folder.
-_FOLDERS = "datasets|datasheets|embeddings|experiments|vectors|states|fits"
-STORED_FILE = rf"^({_FOLDERS})/\w+/[0-9a-f]{{32}}\.(parquet|json|md|safetensors)$"
+_FOLDERS = "datasets|datasheets|embeddings|experiments|indexes|vectors|states|fits"
+STORED_FILE = rf"^({_FOLDERS})/\w+/[0-9a-f]{{32}}\.(parquet|json|md|safetensors|usearch)$"
 StoredFile = Annotated[str, StringConstraints(pattern=STORED_FILE)]
 
 
@@ -76,6 +76,15 @@ class Index(BaseModel):
     """(id, hash, reason) for each row that has an input. A row with a reason failed."""
 
 
+class Approximate(BaseModel):
+    """An approximate index."""
+
+    file: StoredFile
+    effort: int
+    """How many candidates a search keeps."""
+    recall: float
+
+
 class Embedding(Asset, Index):
     dataset: str
     rows: int
@@ -84,6 +93,7 @@ class Embedding(Asset, Index):
     """Train rows that have no vector because the network that makes the vectors has learnt their labels."""
     raw: Index | None = None
     """Of an encoder in two stages, the first one's output, from which the second is fitted again."""
+    approximate: Approximate | None = None
 
     @property
     def indexes(self) -> list[Index]:
@@ -91,7 +101,7 @@ class Embedding(Asset, Index):
 
     @property
     def files(self) -> list[str]:
-        return [index.file for index in self.indexes]
+        return [one.file for one in (*self.indexes, self.approximate) if one]
 
     @property
     def keys(self) -> list[str]:

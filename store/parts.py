@@ -29,7 +29,7 @@ def write(path: Path, hashes: Sequence[str], column: pa.Array) -> None:
 def hashes(root: Path, vectors: VectorSet) -> pa.ChunkedArray:
     """Every hash of the set, in the order of `blocks`."""
     tables = [pq.ParquetFile(root / part.file).read(["hash"]) for part in vectors.parts]
-    return pa.concat_tables(tables)["hash"]
+    return pa.chunked_array([chunk for table in tables for chunk in table["hash"].chunks], pa.string())
 
 
 def blocks(root: Path, vectors: VectorSet, wanted: Array | None = None) -> Iterator[tuple[Array, pa.Array]]:
@@ -80,3 +80,11 @@ def gather(root: Path, vectors: VectorSet, wanted: pa.ChunkedArray) -> Any:
         return sparse.vstack(matrices, "csr")[np.argsort(np.concatenate(orders))]
     by_place = {place: row for places, rows in found for place, row in zip(places, rows, strict=True)}
     return [by_place[place] for place in range(len(wanted))]
+
+
+def column(
+    root: Path, vectors: VectorSet, wanted: pa.ChunkedArray, places: pa.ChunkedArray
+) -> pa.ChunkedArray:
+    """The rows of the hashes at these places of `wanted`, in Arrow. A null place gives a null."""
+    every = pa.chunked_array([rows for _, rows in blocks(root, vectors)])
+    return every.take(pa.array(positions(root, vectors, wanted)).take(places))

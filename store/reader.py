@@ -9,6 +9,7 @@ import duckdb
 from store import manifest, views
 from store.errors import ReelfuseError
 from store.manifest import Index, Manifest, VectorSet
+from store.quoting import identifier
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -36,7 +37,7 @@ class Store:
 
     def ids(self, name: str | Index) -> list[str]:
         """The ids that have a vector in this embedding, in the order of `matrix(name)`."""
-        return self._rows(name, None)[1]["id"].to_pylist()
+        return self.rows(name, None)[1]["id"].to_pylist()
 
     def matrix(self, name: str | Index, ids: Iterable[str] | None = None) -> Any:
         """An embedding as a float32 array, a row for each id. An id without a vector is an error.
@@ -45,29 +46,61 @@ class Store:
         """
         from store import parts
 
-        vectors, index = self._rows(name, ids)
+        vectors, index = self.rows(name, ids)
         return parts.gather(self.root, vectors, index["hash"])
 
     def batches(self, name: str | Index, ids: Iterable[str] | None = None) -> Iterator[tuple[list[str], Any]]:
         """The same rows with their ids, some megabytes at a time, in the order in which they are stored."""
         from store import parts
 
-        vectors, index = self._rows(name, ids)
+        vectors, index = self.rows(name, ids)
         for places, rows in parts.stream(self.root, vectors, index["hash"]):
             yield index["id"].take(places).to_pylist(), rows
+
+    def arrow(self, *names: str) -> "pa.Table":
+        """Their dataset's columns, and a column for each of these embeddings, null where a row lacks it."""
+        import pyarrow.compute as pc
+
+        from store import parts
+
+        table = self.sql(f"FROM {identifier(self.dataset_of(names))}").to_arrow_table()
+        for name in names:
+            if name in table.column_names:
+                raise ReelfuseError(
+                    f"The dataset has a column '{name}' too. Use `sql`, or rename the embedding."
+                )
+            vectors, index = self.rows(name, None)
+            places = pc.index_in(table["id"], value_set=index["id"].combine_chunks())
+            table = table.append_column(name, parts.column(self.root, vectors, index["hash"], places))
+        return table
+
+    def pandas(self, *names: str) -> Any:
+        return self.arrow(*names).to_pandas()
+
+    def polars(self, *names: str) -> Any:
+        import polars
+
+        return polars.from_arrow(self.arrow(*names))
+
+    def dataset_of(self, names: Iterable[str]) -> str:
+        manifest = self.manifest
+        if len(datasets := {manifest.embedding(name).dataset for name in names}) != 1:
+            raise ReelfuseError(f"Name embeddings of one dataset, not of {sorted(datasets)}.")
+        return datasets.pop()
 
     def features(self, name: str | Index) -> list[str]:
         """What each column of an `ngrams` or `tabular` embedding, or each id of `tokens`, stands for."""
         from store import states
 
-        file = self._rows(name, [])[0].encoder.get("state", "")
+        file = self.rows(name, [])[0].encoder.get("state", "")
         if file in self.manifest.states.values() and states.FEATURES in (
             state := states.read(self.root / file)
         ):
             return state[states.FEATURES]
         raise ReelfuseError(f"The values of '{name}' have no names. Those of ngrams, tabular and tokens do.")
 
-    def _rows(self, name: str | Index, ids: Iterable[str] | None) -> tuple[VectorSet, "pa.Table"]:
+    def rows(self, name: str | Index, ids: Iterable[str] | None) -> tuple[VectorSet, "pa.Table"]:
+        """The set that an embedding's vectors are in, and the (id, hash) of these rows or of all."""
         import pyarrow as pa
         import pyarrow.compute as pc
         import pyarrow.parquet as pq

@@ -36,6 +36,22 @@ SHARED_VIEWS = {
 }
 
 
+# `query_table` looks a view up by its name when the macro is called.
+MACROS = [
+    """CREATE MACRO nearest(embedding, query, k := 10) AS TABLE
+    SELECT id, list_cosine_similarity(vector::FLOAT[], query::FLOAT[]) AS similarity
+    FROM query_table(embedding) ORDER BY similarity DESC, id LIMIT k""",
+    """CREATE MACRO neighbours(embedding, item, k := 10) AS TABLE
+    WITH own AS (
+        SELECT CASE WHEN count(*) = 0 THEN error(embedding || ' has no vector for the id ' || item)
+            ELSE first(vector) END AS target
+        FROM query_table(embedding) WHERE id = item::VARCHAR
+    )
+    SELECT id, array_cosine_similarity(vector, (SELECT target FROM own)) AS similarity
+    FROM query_table(embedding) WHERE id <> item::VARCHAR ORDER BY similarity DESC, id LIMIT k""",
+]
+
+
 def queries(root: Path, manifest: Manifest) -> dict[str, str]:
     """Each view's query, by name."""
     failures = [
@@ -62,7 +78,7 @@ def queries(root: Path, manifest: Manifest) -> dict[str, str]:
 
 
 def statements(root: Path, manifest: Manifest, condition: str = "true") -> list[str]:
-    return [
+    return MACROS + [
         f"CREATE VIEW {identifier(name)} AS FROM ({query}) WHERE {condition}"
         for name, query in queries(root, manifest).items()
     ]

@@ -26,6 +26,7 @@ from fusion.models.networks import (
 from fusion.models.readers import CNN, LSTM, RNN, AlexNet, GoogLeNet, Neutrosophic, TextCNN
 from fusion.models.sketched import BinarySketch, Sketch
 from fusion.models.support import SVM
+from fusion.registry import Registry
 from fusion.study.results import comparisons
 from store import ReelfuseError, Store
 from store.errors import choices
@@ -39,7 +40,7 @@ _ALL: list[type[Estimator]] = [
     *(StackedGMU, Attention, Bilinear, Logistic, Kernel, SVM, Forest, Single),
     *(RNN, LSTM, Memorability, TextCNN, CNN, AlexNet, GoogLeNet, Neutrosophic),
 ]
-MODELS = {model.name: model for model in _ALL}
+MODELS = Registry("models", Estimator, {model.name: model for model in _ALL})
 
 
 def load(folder: str | Path) -> Estimator:
@@ -115,4 +116,6 @@ def of_fit(root: Path, fit: Fit) -> Estimator:
 
 def restored(state: State) -> Estimator:
     """From an estimator's `state`."""
+    if state["model"] not in MODELS:
+        raise ReelfuseError(f"The model is a '{state['model']}'. Install the package that adds those.")
     return MODELS[state["model"]](**state["settings"]).restore(state["fitted"])

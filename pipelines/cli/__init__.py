@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pipelines.cli import completion, using
+
 if TYPE_CHECKING:
     from pipelines.project import Project
 
@@ -61,20 +63,20 @@ def demo(folder: Path, directory: Path) -> None:
 
 
 @main.command()
-@click.argument("table", type=click.Path(path_type=Path), required=False)
+@click.argument("table", metavar="[TABLE|DIR]", type=click.Path(path_type=Path), required=False)
 @click.option("--recipe", metavar="NAME", help="A known study, such as mmimdb. A wrong name lists them all.")
 @click.pass_obj
 def init(folder: Path, table: Path | None, recipe: str | None) -> None:
-    """Write a commented reelfuse.toml from TABLE's columns, or from a recipe."""
+    """Write a commented reelfuse.toml from a TABLE's columns, a DIR of media, or a recipe."""
     from pipelines.cli.drafting import write_project_file
 
     if bool(table) == bool(recipe):
-        raise click.UsageError("Give either a TABLE or --recipe NAME.")
+        raise click.UsageError("Give either a TABLE, a DIR or --recipe NAME.")
     click.echo(write_project_file(folder, table or str(recipe)))
 
 
 @main.command()
-@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=completion.ASSETS)
 @click.option("--refresh", is_flag=True, help="Fetch every media URL again.")
 @click.pass_obj
 def run(folder: Path, names: tuple[str, ...], refresh: bool) -> None:
@@ -106,9 +108,7 @@ def status(folder: Path) -> None:
 
 @main.command()
 @click.argument("query")
-@click.option(
-    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
-)
+@using.FORMAT
 @click.pass_obj
 def sql(folder: Path, query: str, form: str) -> None:
     """Run a DuckDB query over the store."""
@@ -118,7 +118,7 @@ def sql(folder: Path, query: str, form: str) -> None:
 
 
 @main.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.ASSETS)
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="[default: named after NAME]")
 @click.option(
     "--layout",
@@ -126,18 +126,17 @@ def sql(folder: Path, query: str, form: str) -> None:
     help="Write an MM-IMDb dataset, with its posters, as others' code reads it.",
 )
 @click.option("--embedding", "embeddings", multiple=True, help="For multibench, if several would fit.")
+@using.which_model
 @click.pass_obj
-def export(
-    folder: Path, name: str, output: Path | None, layout: str | None, embeddings: tuple[str, ...]
-) -> None:
-    """Write a view as one Parquet file, or a datasheet as Markdown."""
+def export(folder: Path, /, name: str, **options: Any) -> None:
+    """Write a view as Parquet, an experiment's model as a folder, or a datasheet as Markdown."""
     from pipelines.cli.exporting import export_asset
 
-    click.echo(f"Wrote {export_asset(folder, name, output, layout, embeddings)}")
+    click.echo(f"Wrote {export_asset(folder, name, **options)}")
 
 
 @main.command()
-@click.argument("experiments", metavar="[EXPERIMENT]...", nargs=-1)
+@click.argument("experiments", metavar="[EXPERIMENT]...", nargs=-1, shell_complete=completion.EXPERIMENTS)
 @click.option(
     "--format", "form", type=click.Choice(["html", "markdown", "latex"]), default="html", show_default=True
 )
@@ -156,8 +155,13 @@ def report(folder: Path, experiments: tuple[str, ...], form: str, output: Path |
 
 
 @main.command()
-@click.argument("embedding", required=False)
-@click.option("--experiment", metavar="NAME", help="Whose labels and errors colour the map.")
+@click.argument("embedding", required=False, shell_complete=completion.EMBEDDINGS)
+@click.option(
+    "--experiment",
+    metavar="NAME",
+    shell_complete=completion.EXPERIMENTS,
+    help="Whose labels and errors colour the map.",
+)
 @click.option("--port", type=click.IntRange(1, 65535), default=5055, show_default=True)
 @click.option("--browser/--no-browser", default=True, help="Open the page once it is up.")
 @click.pass_obj
@@ -178,6 +182,19 @@ def collect_garbage(folder: Path) -> None:
     project = _project(folder)
     with writing(project.root) as writer:
         click.echo(f"Freed {collect(writer, project.names) / 1e6:,.1f} MB.")
+
+
+@main.command()
+@click.pass_obj
+def schema(folder: Path) -> None:
+    """Write the project file's JSON Schema, by which editors complete and check it."""
+    from pipelines.project.schema import DIRECTIVE, write
+
+    click.echo(f"Wrote {write(folder)}. An editor finds it if reelfuse.toml begins: {DIRECTIVE}", nl=False)
+
+
+for command in using.COMMANDS:
+    main.add_command(command)
 
 
 def _project(folder: Path) -> "Project":

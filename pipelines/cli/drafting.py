@@ -11,6 +11,7 @@ from pathlib import Path
 import duckdb
 
 from pipelines import project
+from pipelines.project import schema
 from pipelines.recipes import recipe
 from pipelines.sources.columns import SPLIT_OF
 from pipelines.sources.folder import FolderSource
@@ -82,7 +83,8 @@ def write_project_file(folder: Path, origin: Path | str) -> str:
     if path.exists():
         raise ReelfuseError(f"{path} exists already. Edit it, or remove it to start again.")
     text = _from_path(folder, origin) if isinstance(origin, Path) else recipe(origin)
-    path.write_text(text, encoding="utf-8")
+    schema.write(folder)
+    path.write_text(schema.DIRECTIVE + text, encoding="utf-8")
     return f"{text}\nWrote this to {path}. Look it over, then: reelfuse run"
 
 

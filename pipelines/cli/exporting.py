@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import click
+
 from pipelines.cli.queries import open_store
 from store import ReelfuseError, views
 from store.atomic import replacing
@@ -11,12 +13,29 @@ from store.quoting import identifier, literal
 
 
 def export_asset(
-    folder: Path, name: str, output: Path | None, layout: str | None, embeddings: tuple[str, ...]
+    folder: Path,
+    name: str,
+    output: Path | None,
+    layout: str | None,
+    embeddings: tuple[str, ...],
+    model: str | None,
+    inputs: tuple[str, ...],
 ) -> Path:
     store = open_store(folder)
     manifest = store.manifest
-    if name not in (names := [*views.queries(store.root, manifest), *manifest.datasheets]):
-        raise ReelfuseError(f"The store has no view or datasheet '{name}'. {choices(name, names)}")
+    if name not in (
+        names := [*views.queries(store.root, manifest), *manifest.datasheets, *manifest.experiments]
+    ):
+        raise ReelfuseError(
+            f"The store has no view, datasheet or experiment '{name}'. {choices(name, names)}"
+        )
+    if name in manifest.experiments:
+        from pipelines import prediction
+
+        pipeline = prediction.load(folder, name, model, inputs)
+        if not pipeline.save(path := output or Path(f"{name}-model")):
+            click.echo(f"`{pipeline.model.name}` is not one network over vectors, so it has no ONNX file.")
+        return path
     if layout == "multibench":
         from pipelines.films import multibench
 

@@ -1,4 +1,4 @@
-"""`reelfuse sql`."""
+"""`reelfuse sql`, and how the results of any query are printed."""
 
 import re
 import shutil
@@ -7,31 +7,67 @@ import tempfile
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+import duckdb
 
 import store
 from store import catalog
 from store.quoting import identifier, literal
 
-COPY_OPTIONS = {"csv": "FORMAT csv, HEADER", "json": "FORMAT json, ARRAY"}
-MAX_ROWS = 100
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+COPY_OPTIONS = {"csv": "FORMAT csv, HEADER", "json": "FORMAT json, ARRAY", "parquet": "FORMAT parquet"}
+MAX_ROWS, MAX_CELL, SHOWN_COLUMNS = 100, 70, 2
 
 
 def print_query(folder: Path, query: str, form: str) -> None:
-    relation = open_store(folder).sql(query)
-    if relation is None:  # A statement such as COPY has no result.
+    # A statement such as COPY has no result.
+    if (relation := open_store(folder).sql(query)) is not None:
+        print_relation(relation, form)
+
+
+def print_neighbours(table: "pa.Table", form: str) -> None:
+    """A terminal gets the similarities, and the dataset's first columns that hold words."""
+    if form != "table" or not len(table):
+        print_relation(duckdb.from_arrow(table), form)
         return
+    from pipelines.cli.terminal import print_table
+
+    scores = table.column_names.index("split")
+    columns = dict(
+        zip(table.column_names[::-1], (column.to_pylist() for column in table.columns[::-1]), strict=True)
+    )
+    worded = [
+        name for name in table.column_names[scores + 1 :] if any(" " in str(one) for one in columns[name])
+    ]
+    shown = [*table.column_names[:scores], *(worded or table.column_names[scores + 1 :])[:SHOWN_COLUMNS]]
+    print_table([{name: _short(columns[name][row]) for name in shown} for row in range(len(table))])
+
+
+def print_relation(relation: duckdb.DuckDBPyRelation, form: str) -> None:
     if form == "table":
         columns = map(_abridged, count(1), relation.columns, map(str, relation.types))
         width = shutil.get_terminal_size((160, 0)).columns
         relation.select(", ".join(columns)).show(max_rows=MAX_ROWS, max_width=width)
         return
     with tempfile.TemporaryDirectory() as scratch:
-        result = Path(scratch, "result")
-        relation.query("__result", f"COPY __result TO {literal(result)} ({COPY_OPTIONS[form]})")
+        copy(relation, result := Path(scratch, "result"), form)
         with result.open("rb") as file:
             shutil.copyfileobj(file, sys.stdout.buffer)
+
+
+def copy(relation: duckdb.DuckDBPyRelation, path: Path, form: str) -> None:
+    relation.query("__result", f"COPY __result TO {literal(path)} ({COPY_OPTIONS[form]})")
+
+
+def _short(value: object) -> str | float | None:
+    if value is None or isinstance(value, float):
+        return value
+    text = " ".join((", ".join(map(str, value)) if isinstance(value, list) else str(value)).split())
+    return text if len(text) <= MAX_CELL else f"{text[: MAX_CELL - 1]}…"
 
 
 def _abridged(position: int, name: str, kind: str) -> str:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 from tqdm import tqdm
 
-from fusion.study.results import figure
+from pipelines.markdown import cell_text
 
 
 class _AboveTheBars(logging.Handler):
@@ -23,9 +23,14 @@ class _AboveTheBars(logging.Handler):
 
 
 @contextmanager
-def showing_logs() -> Iterator[None]:
-    """Where there can be no progress bar, as in a log file, each checkpoint gets a line instead."""
-    handler = _AboveTheBars(logging.INFO if sys.stderr.isatty() else logging.DEBUG)
+def showing_logs(quiet: bool = False) -> Iterator[None]:
+    """Where there can be no progress bar, as in a log file, each checkpoint gets a line instead.
+
+    `quiet` shows warnings alone, and so leaves the standard output to the result.
+    """
+    handler = _AboveTheBars(
+        logging.WARNING if quiet else logging.INFO if sys.stderr.isatty() else logging.DEBUG
+    )
     loggers = [logging.getLogger(name) for name in ("pipelines", "fusion", "store")]
     for logger in loggers:
         logger.setLevel(logging.DEBUG)
@@ -46,10 +51,5 @@ def print_table(rows: Sequence[Mapping[str, str | float | Text | None]], title: 
             name, justify="right" if isinstance(value, float | None) else "left", overflow="fold"
         )
     for row in rows:
-        table.add_row(
-            *(
-                v if isinstance(v, Text) else Text(figure(v) if isinstance(v, float) else v or "")
-                for v in row.values()
-            )
-        )
+        table.add_row(*(one if isinstance(one, Text) else Text(cell_text(one)) for one in row.values()))
     Console(width=None if sys.stdout.isatty() else 160).print(table)

@@ -1,5 +1,6 @@
 """The registry of encoders, by the name that `encoder = …` takes."""
 
+from fusion.registry import Registry
 from pipelines.encoders.aggregates import Mean, Sum
 from pipelines.encoders.audio import AudioEncoder
 from pipelines.encoders.cleora import Cleora
@@ -24,6 +25,6 @@ _ALL: list[type[Encoder]] = [
     *(ImageEncoder, Pixels, Flow, VGGish, AudioEncoder, TensorFlowHub),
     *(Cleora, Tabular, Imported, PCA, Sketch, Sum, Mean, Fused, Paint),
 ]
-ENCODERS = {encoder.name: encoder for encoder in _ALL}
+ENCODERS = Registry("encoders", Encoder, {encoder.name: encoder for encoder in _ALL})
 
 __all__ = ["ENCODERS", "Encoder"]

@@ -17,7 +17,12 @@ from store import ReelfuseError
 from store.states import State
 
 Length = Annotated[int, Field(ge=1, le=8)]
-Lengths = Annotated[tuple[Length, Length], BeforeValidator(lambda n: (n, n) if isinstance(n, int) else n)]
+Lengths = Annotated[
+    tuple[Length, Length],
+    BeforeValidator(
+        lambda n: (n, n) if isinstance(n, int) else n, json_schema_input_type=int | tuple[int, int]
+    ),
+]
 NO_KNOWN_TERM = BadInput("it is too short for an n-gram, or none of its n-grams is in the vocabulary")
 PADDING, UNKNOWN = "[padding]", "[unknown]"
 

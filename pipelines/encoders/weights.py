@@ -1,5 +1,6 @@
 """Where a model's weights are, and exactly which ones they are."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator, MutableMapping
@@ -35,6 +36,20 @@ class Weights:
             if any(folder.glob(pattern)):
                 return folder
         raise ReelfuseError(f"The model '{self.name}' has neither safetensors nor PyTorch weights.")
+
+    def config(self) -> Path | None:
+        if self.name.startswith(TORCHVISION):
+            return None
+        return (self.local or fetch(self.name, self.revision, ["config.json"])) / "config.json"
+
+
+def has_towers(config: Path | None) -> bool:
+    """Whether a model is like CLIP, with texts and pictures in one space."""
+    return bool(
+        config
+        and config.exists()
+        and {"text_config", "vision_config"} <= json.loads(config.read_bytes()).keys()
+    )
 
 
 def local_folder(model: str, project: Path) -> Path | None:

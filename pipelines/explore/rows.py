@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.web.errors import public
+from pipelines.web.errors import without_secrets
 from store import Store
 from store.quoting import identifier
 
@@ -56,5 +56,5 @@ def published(table: pa.Table) -> pa.Table:
 def _public(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell and list(map(_public, cell))
-    text = re.sub(r"[a-zA-Z][\w+]{1,20}://\S+", lambda url: public(url[0]), cell) if "://" in cell else cell
+    text = without_secrets(cell)
     return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"

@@ -6,10 +6,9 @@ from functools import cached_property
 from pipelines.project import Project
 from pipelines.report.findings import Findings
 from pipelines.steps import steps_of
-from pipelines.steps.freshness import own_state
+from pipelines.steps.freshness import is_current
 from store import ReelfuseError, Store
 from store.errors import choices
-from store.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Subject:
     @cached_property
     def findings(self) -> Findings | None:
         """None unless the experiment is up to date."""
-        if self.experiment and _is_current(self.project, self.store.manifest, self.experiment):
+        if self.experiment and is_current(steps_of(self.project)[self.experiment], self.store.manifest):
             return Findings(self.project, self.store, self.experiment)
         return None
 
@@ -62,12 +61,11 @@ def choose(project: Project, store: Store, embedding: str | None, experiment: st
             f"of '{dataset}'. Name an experiment and an embedding of one dataset."
         )
     fitting.sort(
-        key=lambda name: (not _is_current(project, manifest, name), embedding not in studies[name].inputs)
+        key=lambda name: (
+            not is_current(steps_of(project)[name], manifest),
+            embedding not in studies[name].inputs,
+        )
     )
     return Subject(
         project, store, embedding, experiment or next(iter(fitting), None), by_error=bool(experiment)
     )
-
-
-def _is_current(project: Project, manifest: Manifest, name: str) -> bool:
-    return not manifest.outdated(name) and own_state(steps_of(project)[name], manifest).kind == "fresh"

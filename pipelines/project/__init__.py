@@ -31,7 +31,7 @@ _DAGSTER = (
 RESERVED = {*SHARED_VIEWS, *_DAGSTER.split(), *filter(str.islower, keyword.kwlist)}
 
 
-class _Document(Strict):
+class Document(Strict):
     allow_private_urls: bool = False
     datasets: dict[str, dict[str, Any]] = Field(min_length=1)
     datasheets: dict[str, dict[str, Any]] = {}
@@ -39,7 +39,7 @@ class _Document(Strict):
     experiments: dict[str, dict[str, Any]] = {}
 
 
-class _OfDataset(Strict):
+class OfDataset(Strict):
     dataset: str
 
 
@@ -83,7 +83,7 @@ def load(folder: Path) -> Project:
             f"There is no {FILE} in {path.parent}. Run `reelfuse init TABLE` or `reelfuse demo`."
         )
     try:
-        document = validated(_Document, tomllib.loads(path.read_text(encoding="utf-8-sig")), "the top level")
+        document = validated(Document, tomllib.loads(path.read_text(encoding="utf-8-sig")), "the top level")
         _check_names([*document.datasets, *document.datasheets, *document.embeddings, *document.experiments])
         datasets = _datasets(document.datasets)
         datasheets = {name: _datasheet(name, table, datasets) for name, table in document.datasheets.items()}
@@ -113,7 +113,7 @@ def _datasets(tables: dict[str, dict[str, Any]]) -> dict[str, Source]:
 
 
 def _made(
-    document: _Document, datasets: dict[str, Source]
+    document: Document, datasets: dict[str, Source]
 ) -> tuple[list[str], dict[str, EmbeddingSettings], dict[str, ExperimentSettings]]:
     """An experiment reads embeddings, and an embedding may be made from an experiment."""
     upstream = {name: embeddings.upstream(table) for name, table in document.embeddings.items()}
@@ -144,6 +144,6 @@ def _made(
 
 
 def _datasheet(name: str, table: dict[str, Any], datasets: dict[str, Source]) -> str:
-    dataset = validated(_OfDataset, table, f"[datasheets.{name}]").dataset
+    dataset = validated(OfDataset, table, f"[datasheets.{name}]").dataset
     lookup(datasets, dataset, f"[datasheets.{name}]", "dataset")
     return dataset

@@ -16,10 +16,12 @@ from store import ReelfuseError
 from store.errors import choices
 
 
-class _Input(Strict):
+class Input(Strict):
     dataset: str | None = None
     column: Names = []
     source: str | None = Field(None, alias="from")
+    index: bool = False
+    """Keep an approximate index for `similar` and `search`."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class EmbeddingSettings:
     """The embedding or the experiment that it is made from, in place of columns."""
     reads: tuple[str, ...] = ()
     """The embeddings and each `dataset.column` that it reads besides."""
+    index: bool = False
 
 
 def upstream(table: dict[str, Any]) -> list[Any]:
@@ -53,9 +56,9 @@ def read(
         table.setdefault("encoder", Sum.name)
     if "encoder" not in table:
         raise ReelfuseError(f"{where} needs `encoder`. {choices('', ENCODERS)}")
-    kind, own = lookup(ENCODERS, table.pop("encoder"), where, "encoder"), ["dataset", "column"]
+    kind, own = lookup(ENCODERS, table.pop("encoder"), where, "encoder"), ["dataset", "column", "index"]
     own += [] if issubclass(kind, Sum) else ["from"]
-    given = validated(_Input, {key: table.pop(key) for key in own if key in table}, where)
+    given = validated(Input, {key: table.pop(key) for key in own if key in table}, where)
     encoder = validated(kind, table, where, also=[*own, "encoder"])
     reads = list(encoder.reads)
     if isinstance(encoder, Sum):
@@ -71,7 +74,7 @@ def read(
             raise ReelfuseError(f"{where} needs `from`, an embedding, in place of `dataset` and `column`.")
         if isinstance(encoder, Joined):
             _check_joined(where, encoder, given.source, earlier, studies)
-        return EmbeddingSettings(earlier[given.source], [], encoder, given.source)
+        return EmbeddingSettings(earlier[given.source], [], encoder, given.source, index=given.index)
     columns = list(dict.fromkeys(map(str.strip, given.column))) or (["id"] if encoder.takes == "keys" else [])
     if given.source:
         raise ReelfuseError(f"{where}: encoder `{encoder.name}` takes `dataset` and `column`, not `from`.")
@@ -80,7 +83,7 @@ def read(
     if len(columns) > 1 and encoder.takes in ("files", "keys"):
         raise ReelfuseError(f"{where}: encoder `{encoder.name}` takes one column. Make an embedding of each.")
     lookup(datasets, given.dataset, where, "dataset")
-    return EmbeddingSettings(given.dataset, columns, encoder, reads=tuple(reads))
+    return EmbeddingSettings(given.dataset, columns, encoder, reads=tuple(reads), index=given.index)
 
 
 def _check_joined(

@@ -23,7 +23,10 @@ MOST_INPUTS_FOR_ALL_SUBSETS = 4
 Trials = Annotated[int, Field(ge=0, le=10_000, strict=True)] | Literal["paper"]
 Levels = Annotated[
     tuple[Annotated[float, Field(gt=0, le=10)], ...],
-    BeforeValidator(lambda given: [given] if isinstance(given, int | float) else given),
+    BeforeValidator(
+        lambda given: [given] if isinstance(given, int | float) else given,
+        json_schema_input_type=float | list[float],
+    ),
 ]
 
 
@@ -39,7 +42,7 @@ class Published(Strict):
     """Which one, of several."""
 
 
-class _Experiment(Strict):
+class Experiment(Strict):
     inputs: Names = Field(min_length=1)
     target: Names = Field(min_length=1)
     models: Names = Field(["auto"], min_length=1)
@@ -57,7 +60,7 @@ class _Experiment(Strict):
     published: list[Published] = []
 
 
-class _Variant(Strict):
+class Variant(Strict):
     """What an entry of `options` says besides the model's own options."""
 
     model: str
@@ -75,7 +78,7 @@ class ExperimentSettings:
 
 
 def upstream(name: str, table: dict[str, Any], embeddings: Mapping[str, object]) -> list[str]:
-    inputs = validated(_Experiment, table, f"[experiments.{name}]").inputs
+    inputs = validated(Experiment, table, f"[experiments.{name}]").inputs
     for one in inputs:
         lookup(embeddings, one, f"[experiments.{name}]", "embedding")
     return inputs
@@ -89,7 +92,7 @@ def read(
     columns_behind: dict[str, set[str]],
 ) -> ExperimentSettings:
     where = f"[experiments.{name}]"
-    given = validated(_Experiment, table, where)
+    given = validated(Experiment, table, where)
     inputs, targets = list(dict.fromkeys(given.inputs)), list(dict.fromkeys(map(str.strip, given.target)))
     dataset, *others = sorted({dataset_of[one] for one in inputs})
     if others:
@@ -137,15 +140,13 @@ def _matched(where: str, figures: Published, candidates: list[Candidate]) -> Pub
     )
 
 
-def _candidates(experiment: str, name: str, given: _Experiment, every: list[str]) -> list[Candidate]:
+def _candidates(experiment: str, name: str, given: Experiment, every: list[str]) -> list[Candidate]:
     where, options = f"[experiments.{experiment}.options.{name}]", dict(given.options.get(name, {}))
-    own = {key: options.pop(key) for key in _Variant.model_fields if key in options}
-    variant = validated(_Variant, {"model": name, "search": given.search, "noise": given.noise} | own, where)
+    own = {key: options.pop(key) for key in Variant.model_fields if key in options}
+    variant = validated(Variant, {"model": name, "search": given.search, "noise": given.noise} | own, where)
     kind = lookup(MODELS, variant.model, where if "model" in own else f"[experiments.{experiment}]", "model")
     defaults = {key: value for key, value in given.defaults.items() if key in kind.model_fields}
-    model = validated(
-        kind, {"seed": given.seed} | defaults | options, where, also=list(_Variant.model_fields)
-    )
+    model = validated(kind, {"seed": given.seed} | defaults | options, where, also=list(Variant.model_fields))
     if model.task not in (None, given.task):
         raise ReelfuseError(f"{where}: all models have one `task`. Set it in [experiments.{experiment}].")
     for one in variant.inputs:

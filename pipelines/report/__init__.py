@@ -7,7 +7,7 @@ from pipelines.project import Project
 from pipelines.report.findings import Findings
 from pipelines.report.writing import STAMP, WRITERS
 from pipelines.steps import steps_of
-from pipelines.steps.freshness import own_state
+from pipelines.steps.freshness import is_current
 from store import ReelfuseError, Store
 from store.atomic import replacing
 from store.errors import choices
@@ -21,7 +21,7 @@ def write_report(project: Project, names: Sequence[str], form: str, output: Path
     for name in names:
         if name not in project.experiments:
             raise ReelfuseError(f"There is no experiment '{name}'. {choices(name, project.experiments)}")
-        if manifest.outdated(name) or own_state(steps[name], manifest).kind != "fresh":
+        if not is_current(steps[name], manifest):
             raise ReelfuseError(f"'{name}' is not up to date. Run `reelfuse run {name}`.")
     suffix, write = WRITERS[form]
     path = output or project.folder / f"report{suffix}"

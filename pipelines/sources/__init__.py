@@ -1,5 +1,6 @@
 """The registry of sources, by the name that `source = …` takes."""
 
+from fusion.registry import Registry
 from pipelines.sources.cinemagoer import CinemagoerSource
 from pipelines.sources.folder import FolderSource
 from pipelines.sources.gate import GateSource
@@ -16,7 +17,7 @@ from pipelines.sources.table import InteractionsSource, TableSource
 from pipelines.sources.wikidata import WikidataSource
 from pipelines.sources.wikipedia import WikipediaSource
 
-SOURCES: dict[str, type[Source]] = {
+_ALL: dict[str, type[Source]] = {
     "table": TableSource,
     "interactions": InteractionsSource,
     "folder": FolderSource,
@@ -34,5 +35,6 @@ SOURCES: dict[str, type[Source]] = {
     "mmimdb-fresh": FreshSource,
     "synthetic-gate": GateSource,
 }
+SOURCES = Registry("sources", Source, _ALL)
 
 __all__ = ["SOURCES", "Source"]

@@ -44,11 +44,11 @@ def standardize(db: duckdb.DuckDBPyConnection, raw: str, source: Source) -> str:
         types[column.strip()], values[column.strip()] = kind, value
 
     id_column = find(source.id_column, values, "id")
-    values[id_column] = _as_id(values[id_column], types[id_column])
+    values[id_column] = as_text(values[id_column], types[id_column])
     _check_ids(db, raw, values[id_column], id_column)
     listed = [find(one, values, key) for key in ("labels", "lists") for one in getattr(source, key)]
     for name in dict.fromkeys(listed):
-        values[name] = _as_list(db, raw, values[name], types[name], name)
+        values[name] = as_list(db, raw, values[name], types[name], name)
 
     selected = {ROW: ROW, "id": values[id_column]}
     split_column = None
@@ -65,49 +65,49 @@ def standardize(db: duckdb.DuckDBPyConnection, raw: str, source: Source) -> str:
     )
 
 
-def _first(db: duckdb.DuckDBPyConnection, raw: str, value: str, condition: str) -> tuple[int, str] | None:
+def first(db: duckdb.DuckDBPyConnection, raw: str, value: str, condition: str) -> tuple[int, str] | None:
     rows = db.sql(
         f"SELECT {ROW}, {value}::VARCHAR FROM {raw} WHERE {condition} ORDER BY 1 LIMIT 1"
     ).fetchall()
     return (rows[0][0], rows[0][1]) if rows else None
 
 
-def _as_text(value: str) -> str:
+def _trimmed(value: str) -> str:
     return f"nullif(trim({value}::VARCHAR), '')"
 
 
-def _as_id(value: str, kind: str) -> str:
+def as_text(value: str, kind: str) -> str:
     # A data frame turns a column of whole numbers into floats at its first gap.
     return (
-        f"regexp_replace({value}::VARCHAR, '\\.0$', '')" if kind in ("FLOAT", "DOUBLE") else _as_text(value)
+        f"regexp_replace({value}::VARCHAR, '\\.0$', '')" if kind in ("FLOAT", "DOUBLE") else _trimmed(value)
     )
 
 
 def _check_ids(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) -> None:
-    if not _first(db, raw, value, "true"):
+    if not first(db, raw, value, "true"):
         raise ReelfuseError("There are no rows. What the store already holds is kept.")
-    if blank := _first(db, raw, value, f"{value} IS NULL"):
+    if blank := first(db, raw, value, f"{value} IS NULL"):
         raise ReelfuseError(f"Row {blank[0]} has no id in column '{name}'. Give it one, or remove the row.")
     # Ids go into splits/, messages and the history.
-    if signed := _first(db, raw, value, f"regexp_matches({value}, '{SIGNED_URL}')"):
+    if signed := first(db, raw, value, f"regexp_matches({value}, '{SIGNED_URL}')"):
         raise ReelfuseError(
             f"The id in row {signed[0]} is a URL with a password or a token. Add an id column."
         )
     repeats = f"SELECT {value}, min({ROW}, 2) FROM {raw} GROUP BY 1 HAVING count(*) > 1 ORDER BY 2 LIMIT 1"
-    for repeated, (first, second) in db.sql(repeats).fetchall():
+    for repeated, (earlier, later) in db.sql(repeats).fetchall():
         raise ReelfuseError(
-            f"The id '{repeated}' in column '{name}' is in row {first} and again in row {second}. "
+            f"The id '{repeated}' in column '{name}' is in row {earlier} and again in row {later}. "
             "Each row needs an id of its own."
         )
 
 
 def _as_split(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) -> str:
-    text = _as_text(value)
+    text = _trimmed(value)
     cases = " ".join(
         f"WHEN lower({text}) IN {spellings} THEN '{split}'" for split, spellings in SPLITS.items()
     )
     split = f"CASE {cases} END"
-    if unknown := _first(db, raw, text, f"{text} NOT NULL AND {split} IS NULL"):
+    if unknown := first(db, raw, text, f"{text} NOT NULL AND {split} IS NULL"):
         raise ReelfuseError(
             f"Row {unknown[0]} has '{unknown[1]}' in the split column '{name}'. "
             "A split is train, dev (or val, validation), test, or blank for none."
@@ -115,22 +115,20 @@ def _as_split(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) ->
     return split
 
 
-def _as_list(db: duckdb.DuckDBPyConnection, raw: str, value: str, kind: str, name: str) -> str:
+def as_list(db: duckdb.DuckDBPyConnection, raw: str, value: str, kind: str, name: str) -> str:
     if kind.endswith("]"):
         items = f"{value}::VARCHAR[]"
     else:
-        text = _as_text(value)
+        text = _trimmed(value)
         bracketed = f"({text} LIKE '[%]')"
         # One separator for the whole column, so that "Food, Drink|Travel" and "Food, Drink" agree.
-        used = (
-            s for s in SEPARATORS if _first(db, raw, text, f"NOT {bracketed} AND contains({text}, '{s}')")
-        )
+        used = (s for s in SEPARATORS if first(db, raw, text, f"NOT {bracketed} AND contains({text}, '{s}')"))
         separator = literal(next(used, SEPARATORS[0]))
         items = (
             f"CASE WHEN NOT {bracketed} THEN string_split({text}, {separator}) "
             f"ELSE coalesce(try(from_json({text}, '[\"VARCHAR\"]')), try_cast({text} AS VARCHAR[])) END"
         )
-        if broken := _first(db, raw, text, f"{text} NOT NULL AND {items} IS NULL"):
+        if broken := first(db, raw, text, f"{text} NOT NULL AND {items} IS NULL"):
             raise ReelfuseError(f"Row {broken[0]} of column '{name}' is not a list of labels: {broken[1]}")
     return _one_spelling(db, raw, f"[trim(label) FOR label IN ({items}) IF trim(label) <> '']", name)
 

@@ -67,10 +67,10 @@ def as_utf8(path: Path, encoding: str | None, writer: Writer) -> Path:
     return copy
 
 
-def read(db: duckdb.DuckDBPyConnection, path: Path, id_column: str, texts: list[str], writer: Writer) -> str:
+def read(db: duckdb.DuckDBPyConnection, path: Path, keys: list[str], texts: list[str], writer: Writer) -> str:
     """A table expression for a UTF-8 file, in which `texts` stay text. `ROW` counts as a spreadsheet does."""
     csv.field_size_limit(MAX_CELL)
-    delimiter, header_row, names = _find_header(path, id_column)
+    delimiter, header_row, names = _find_header(path, keys)
     draft = writer.draft()
     try:
         _copy(_rows(path, delimiter, header_row, len(names), csv.QUOTE_MINIMAL), names, draft)
@@ -80,7 +80,7 @@ def read(db: duckdb.DuckDBPyConnection, path: Path, id_column: str, texts: list[
         # Most programs that write TSV quote nothing, and leave the quotation marks in a title bare.
         _copy(_rows(path, delimiter, header_row, len(names), csv.QUOTE_NONE), names, draft)
 
-    table, kept = parquet(draft), {name.strip().lower() for name in [id_column, *texts]}
+    table, kept = parquet(draft), {name.strip().lower() for name in [keys[0], *texts]}
     columns = [
         column if name.lower() in kept else f"{_typed(db, table, column)} AS {column}"
         for name, column in zip(names, map(identifier, names), strict=True)
@@ -88,8 +88,8 @@ def read(db: duckdb.DuckDBPyConnection, path: Path, id_column: str, texts: list[
     return f"(SELECT {', '.join(columns)}, {ROW} FROM {table})"
 
 
-def _find_header(path: Path, id_column: str) -> tuple[str, int, list[str]]:
-    """The first row that names the id column or, failing that, is filled and as wide as the next."""
+def _find_header(path: Path, keys: list[str]) -> tuple[str, int, list[str]]:
+    """The first row that names one of `keys` or, failing that, is filled and as wide as the next."""
     candidates = []
     for delimiter in DELIMITERS:
         rows: list[tuple[int, list[str]]] = []
@@ -97,7 +97,7 @@ def _find_header(path: Path, id_column: str) -> tuple[str, int, list[str]]:
             numbered = enumerate(csv.reader(file, delimiter=delimiter, skipinitialspace=True), 1)
             rows += islice(((n, [c.strip() for c in row]) for n, row in numbered if any(row)), HEADER_WITHIN)
         for (number, cells), (_, below) in zip(rows, rows[1:] + rows[-1:], strict=True):
-            names_id = bool(id_column) and id_column.lower() in map(str.lower, cells)
+            names_id = any(key and key.lower() in map(str.lower, cells) for key in keys)
             tabular = len(below) == len(cells) and sum(map(bool, cells)) > max(1, len(cells) / 2)
             candidates.append((names_id, names_id or tabular, -number, len(cells), delimiter, cells))
     if not candidates:

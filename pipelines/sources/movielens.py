@@ -127,7 +127,7 @@ def _raw(reading: Reading, origin: Path, table: str) -> str | None:
     # ml-100k and ml-1m are Latin-1, and the later releases are UTF-8.
     utf8 = delimited.as_utf8(copy, None, reading.writer)
     if copy.suffix == ".csv":
-        rows = delimited.read(reading.db, utf8, fields[0], fields, reading.writer)
+        rows = delimited.read(reading.db, utf8, fields[:1], fields, reading.writer)
         header = reading.db.sql(f"FROM {rows}").columns
         return f"(SELECT {', '.join(identifier(find(name, header, 'table')) for name in fields)} FROM {rows})"
     text = f"{file_literal(utf8)}, hive_partitioning = false"

@@ -25,7 +25,7 @@ def read(
     tables = []
     for name in names:
         try:
-            rows = read_table(reading, root / name, FILE_NAME, source.text_columns, encoding)
+            rows = read_table(reading, root / name, [FILE_NAME], source.text_columns, encoding)
             tables.append(reading.kept(_from_root(reading.db, rows, posixpath.dirname(name), source)))
         except (ReelfuseError, duckdb.Error) as error:
             reason = str(error).partition("\n\n")[0]

@@ -20,7 +20,9 @@ from pipelines.sources.reading import Reading
 from store import ReelfuseError
 
 DEFAULT_RATIOS = (0.6, 0.1, 0.3)
-OR_ONE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+OR_ONE = BeforeValidator(
+    lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]
+)
 Names = Annotated[list[str], OR_ONE]
 Splitting = Literal["given or drawn", "completed", "none"]
 """Where the split comes from. "completed" draws one only for the rows whose given split is null."""
@@ -44,7 +46,7 @@ def _asset_name(key: object) -> object:
     return key
 
 
-AssetName = Annotated[str, BeforeValidator(_asset_name)]
+AssetName = Annotated[str, BeforeValidator(_asset_name, json_schema_input_type=str | list[str])]
 
 
 class Source(BaseModel):

@@ -33,7 +33,7 @@ class TableSource(Source):
 
     def read(self, reading: Reading) -> str:
         [path] = self.existing_files(reading.folder)
-        return read_table(reading, path, self.id, self.text_columns, self.encoding)
+        return read_table(reading, path, [self.id], self.text_columns, self.encoding)
 
 
 class InteractionsSource(TableSource):
@@ -54,17 +54,17 @@ class InteractionsSource(TableSource):
         return self.id or NUMBER
 
 
-def read_table(reading: Reading, path: Path, key: str, texts: list[str], encoding: str | None) -> str:
-    """A table expression for a file. The column `key` marks a CSV's header, and stays text as `texts` do."""
+def read_table(reading: Reading, path: Path, keys: list[str], texts: list[str], encoding: str | None) -> str:
+    """A table expression for a file. Any of `keys` marks a header. The first stays text, like `texts`."""
     from pipelines.sources import delimited
 
     db, writer, suffix = reading.db, reading.writer, path.suffix.lower()
     if not path.stat().st_size:
         raise ReelfuseError("The file is empty.")
     if suffix in DELIMITED:
-        return delimited.read(db, delimited.as_utf8(path, encoding, writer), key, texts, writer)
+        return delimited.read(db, delimited.as_utf8(path, encoding, writer), keys, texts, writer)
     if suffix in JSON:
-        return numbered(_json_rows(db, delimited.as_utf8(path, encoding, writer), key))
+        return numbered(_json_rows(db, delimited.as_utf8(path, encoding, writer), keys[0]))
     if suffix in PARQUET:
         return numbered(parquet(path))
     known = ", ".join(DELIMITED + JSON + PARQUET)

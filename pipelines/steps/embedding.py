@@ -15,7 +15,7 @@ from pipelines.steps.encoding import MEMORY, Stage, Work
 from pipelines.steps.step import GONE, Outcome, Step
 from store import ReelfuseError
 from store.hashing import hash_values
-from store.manifest import Embedding, Index, Manifest
+from store.manifest import Approximate, Embedding, Index, Manifest
 from store.quoting import parquet
 from store.writer import Writer
 
@@ -36,7 +36,8 @@ class EmbeddingStep(Step):
     @property
     def recipe(self) -> str:
         stages = filter(None, [self.settings.encoder, self.settings.encoder.then])
-        return hash_values(self.reads, *((one.name, one.implementation, one.model_dump()) for one in stages))
+        encoders = [(one.name, one.implementation, one.model_dump()) for one in stages]
+        return hash_values(self.reads, *encoders, *["indexed"] * self.settings.index)
 
     @property
     def is_fitted(self) -> bool:
@@ -79,7 +80,10 @@ class EmbeddingStep(Step):
         table, unfetched = self._inputs(writer, source, files, refresh)
         train = self.train_query(writer, [])
 
-        stage, raw = Stage(writer, self.project, self.name, settings.encoder, table, train, source), None
+        stage, raw = (
+            Stage(writer, self.project.folder, self.name, settings.encoder, table, train, source),
+            None,
+        )
         made = stage.make()
         work = made.work
         if settings.encoder.then:
@@ -98,6 +102,7 @@ class EmbeddingStep(Step):
             rows=made.rows,
             failed=made.failed,
             raw=raw,
+            approximate=self.approximate(writer, made.index),
             waiting=retry if unfetched else "",
         )
         return outcome_of(asset, work)
@@ -115,7 +120,14 @@ class EmbeddingStep(Step):
             inputs.of_vectors(writer, source, False) if source else self._inputs(writer, None, {}, False)[0]
         )
         encoder, train = settings.encoder.then or settings.encoder, self.train_query(writer, held)
-        return Stage(writer, self.project, asset, encoder, table, train, source).make().index
+        return Stage(writer, self.project.folder, asset, encoder, table, train, source).make().index
+
+    def approximate(self, writer: Writer, index: Index) -> Approximate | None:
+        if not self.settings.index:
+            return None
+        from store import approximate
+
+        return approximate.update(writer, index, writer.manifest.embeddings.get(self.name))
 
     def upstream_index(self, writer: Writer, name: str, held: list[str], asset: str) -> Index:
         from pipelines.steps.joined import embedding_step
@@ -141,11 +153,10 @@ class EmbeddingStep(Step):
             query = self._cells(db, writer.manifest)
             if not db.sql(f"{query} LIMIT 1").fetchall():
                 raise ReelfuseError(f"Column '{self.settings.columns[0]}' is blank in every row.")
-            if not self.fetches:
-                return inputs.of_texts(db, writer, query), {}
-            unfetched = inputs.fetch(db, query, writer.root, self.project.allow_private_urls, refresh)
-            table, files[self._media_label] = inputs.of_files(db, writer, query, self._locator, unfetched)
-        return table, unfetched
+            locator = self._locator if self.fetches else None
+            found = inputs.of_cells(db, writer, query, locator, self.project.allow_private_urls, refresh)
+        files |= {self._media_label: found.files_version} if locator else {}
+        return found.table, found.unfetched
 
     def _cells(self, db: duckdb.DuckDBPyConnection, manifest: Manifest) -> str:
         dataset = manifest.datasets[self.settings.dataset]
@@ -185,4 +196,7 @@ def outcome_of(asset: Embedding, work: Work) -> Outcome:
             *(f"{share:.1%} of {what}" for what, share in shares.items()),
         ]
         summary += f" ({', '.join(notes)})"
+    if asset.approximate:
+        figures["index_recall"] = asset.approximate.recall
+        summary += f"; its index finds {asset.approximate.recall:.1%} of the 10 nearest"
     return Outcome(asset, summary, figures)

@@ -1,14 +1,13 @@
 """One stage of an embedding: fit its encoder if need be, encode what has no vector, and index the rows."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pipelines.encoders.encoder import Context, Encoder, Fitted, Stateful
 from pipelines.media import BadInput
-from pipelines.project import Project
 from pipelines.runtime import fidelity
 from pipelines.runtime.extraction import extract
 from pipelines.runtime.session import Item
@@ -44,7 +43,8 @@ class Made:
 @dataclass(frozen=True)
 class Stage:
     writer: Writer
-    project: Project
+    folder: Path
+    """Where the paths in the encoder's settings start."""
     name: str
     """The asset that it is for."""
     encoder: Encoder
@@ -54,15 +54,15 @@ class Stage:
     """A query for the ids that it may learn from."""
     source: Index | None = None
     """The vectors whose hashes `table` holds, if it takes vectors."""
+    joined: Mapping[str, Index] = field(default_factory=dict)
+    """The embeddings whose ids `table` holds, if it takes inputs."""
 
     def make(self) -> Made:
         writer, manifest = self.writer, self.writer.manifest
-        with writer.workspace(MEMORY) as db:
-            planning.count_or_fail(db, self.table)
-        context = Context(self.project.folder, Store(writer.root), manifest.pins, self.table)
-        identity = self.encoder.identity(context) | self._upstream()
-        if isinstance(self.encoder, Stateful):
-            identity["state"] = self._state(identity | self._lessons())
+        self._count(self.table)
+        context = Context(self.folder, Store(writer.root), manifest.pins, self.table)
+        identity = self._identity(context)
+        if "state" in identity:
             context = replace(context, state=writer.root / identity["state"])
         key = fingerprint(identity)
         with writer.workspace(MEMORY) as db:
@@ -72,11 +72,21 @@ class Stage:
         work, failures = self._encode(context, identity, pending)
         with writer.workspace(MEMORY) as db:
             index = planning.index(db, writer, self.table, failures)
-            rows, failed = planning.count_or_fail(db, index, next(iter(failures.values()), None))
             version = hash_values(key, planning.content_hash(db, index))
+        rows, failed = self._count(index, next(iter(failures.values()), None))
         writer.checkpoint()
         file = writer.keep(index, f"embeddings/{self.name}")
         return Made(Index(fingerprint=key, file=file), rows, failed, version, work)
+
+    def _count(self, table: Path, absence: BadInput | None = None) -> tuple[int, int]:
+        with self.writer.workspace(MEMORY) as db:
+            return planning.count_or_fail(db, table, absence)
+
+    def _identity(self, context: Context) -> dict[str, Any]:
+        identity = self.encoder.identity(context) | self._upstream()
+        if isinstance(self.encoder, Stateful):
+            identity["state"] = self._state(identity | self._lessons())
+        return identity
 
     def _upstream(self) -> dict[str, Any]:
         """What its vectors depend on besides the encoder, its state, and each row's hash."""
@@ -113,6 +123,8 @@ class Stage:
         return self.encoder.fit(lambda: (item.value for item in self._items(train)))
 
     def _items(self, table: Path) -> Iterator[Item]:
+        if self.joined:
+            return inputs.joined_items(Store(self.writer.root), self.joined, table)
         if self.source:
             return inputs.stored_items(
                 self.writer.root, self.writer.manifest.vectors[self.source.fingerprint], table

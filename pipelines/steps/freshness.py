@@ -43,6 +43,10 @@ def own_state(step: Step, manifest: Manifest) -> State:
     return State("stale", asset.waiting) if asset.waiting else State("fresh")
 
 
+def is_current(step: Step, manifest: Manifest) -> bool:
+    return not manifest.outdated(step.name) and own_state(step, manifest).kind == "fresh"
+
+
 def states(steps: Mapping[str, Step], manifest: Manifest) -> dict[str, State]:
     found: dict[str, State] = {}
     for name, step in steps.items():

@@ -1,18 +1,20 @@
 """An embedding's inputs: each row's text, file or vector, known by its content hash. All of it streams."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 from tqdm import tqdm
 
+from fusion import stored
 from pipelines.media import downloads
 from pipelines.media.files import MAX_BYTES, Located, Locator, explain, shown
 from pipelines.media.hashes import MISSING
 from pipelines.runtime.session import Item
 from pipelines.steps.step import GONE
+from store import Store
 from store.hashing import hash_bytes, hash_set, hash_text_sql
 from store.manifest import Index, VectorSet
 from store.quoting import parquet
@@ -22,6 +24,13 @@ BATCH = 2048
 MAX_CHARACTERS = 1_000_000
 COLUMNS = ["id", "shown", "value", "hash", "reason"]
 """The encoder gets `value`, a failure names `shown`, and a row with a `reason` has already failed."""
+
+
+class Cells(NamedTuple):
+    table: Path
+    files_version: str
+    unfetched: dict[str, str]
+    """The URLs to try again, with why."""
 
 
 def stream(query: str, db: duckdb.DuckDBPyConnection) -> Iterator[list[tuple[Any, ...]]]:
@@ -49,6 +58,13 @@ def stored_items(root: Path, vectors: VectorSet, table: Path) -> Iterator[Item]:
         yield from map(Item, hashes.take(places).to_pylist(), rows)
 
 
+def joined_items(store: Store, indexes: Mapping[str, Index], table: Path) -> Iterator[Item]:
+    """The table's hashes, each with the one row of `Inputs` whose id is its value."""
+    hashes, ids = zip(*items(table), strict=True)
+    x = stored.inputs(store, indexes, ids)
+    return (Item(key, x.take(slice(row, row + 1))) for row, key in enumerate(hashes))
+
+
 def of_ids(writer: Writer, ids: list[str]) -> str:
     """A table expression with the one column `id`."""
     import pyarrow as pa
@@ -65,7 +81,35 @@ def of_vectors(writer: Writer, source: Index, keep_failures: bool) -> Path:
         return writer.write_query(db, rows if keep_failures else f"{rows} WHERE reason IS NULL")
 
 
-def of_texts(db: duckdb.DuckDBPyConnection, writer: Writer, query: str) -> Path:
+def of_several(writer: Writer, indexes: Mapping[str, Index], withheld: list[str]) -> Path:
+    """A table of inputs, in which a row's hash is that of all the hashes that it has."""
+    each = " UNION ALL ".join(
+        f"SELECT id, '{number}' || hash AS part FROM {parquet(writer.root / index.file)} WHERE reason IS NULL"
+        for number, index in enumerate(indexes.values())
+    )
+    joined = hash_text_sql("string_agg(part ORDER BY part)")
+    selected = f"id, NULL::VARCHAR AS shown, id AS value, {joined} AS hash, NULL::VARCHAR AS reason"
+    wanted = f"({each}) ANTI JOIN {of_ids(writer, withheld)} USING (id)"
+    with duckdb.connect() as db:
+        return writer.write_query(db, f"SELECT {selected} FROM {wanted} GROUP BY id ORDER BY id")
+
+
+def of_cells(
+    db: duckdb.DuckDBPyConnection,
+    writer: Writer,
+    query: str,
+    locator: Locator | None,
+    allow_private: bool,
+    refresh: bool = False,
+) -> Cells:
+    """`query` gives (id, cell). With a `locator` the cells are files or URLs, and without one texts."""
+    if not locator:
+        return Cells(_of_texts(db, writer, query), "", {})
+    unfetched = _fetch(db, query, writer.root, allow_private, refresh)
+    return Cells(*_of_files(db, writer, query, locator, unfetched), unfetched)
+
+
+def _of_texts(db: duckdb.DuckDBPyConnection, writer: Writer, query: str) -> Path:
     reason = f"CASE WHEN length(cell) > {MAX_CHARACTERS} THEN 'longer than {MAX_CHARACTERS:,} characters' END"
     selected = (
         f"id, NULL::VARCHAR AS shown, cell AS value, {hash_text_sql('cell')} AS hash, {reason} AS reason"
@@ -73,7 +117,7 @@ def of_texts(db: duckdb.DuckDBPyConnection, writer: Writer, query: str) -> Path:
     return writer.write_query(db, f"SELECT {selected} FROM ({query}) AS cells")
 
 
-def of_files(
+def _of_files(
     db: duckdb.DuckDBPyConnection, writer: Writer, query: str, locator: Locator, unfetched: dict[str, str]
 ) -> tuple[Path, str]:
     """The table of inputs, and `files_version` of the very files in it."""
@@ -106,7 +150,7 @@ def files_version(db: duckdb.DuckDBPyConnection, query: str, locator: Locator) -
     return _version(_located(db, query, locator))
 
 
-def fetch(
+def _fetch(
     db: duckdb.DuckDBPyConnection, query: str, root: Path, allow_private: bool, refresh: bool
 ) -> dict[str, str]:
     """Download the URLs that the store lacks, or all. Returns those to try again, with why."""

@@ -1,7 +1,6 @@
 """An embedding that is made from several others, by an experiment's network or without one."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,13 @@ from fusion.estimator import Estimator
 from fusion.stored import Examples
 from pipelines.encoders.fused import Joined
 from pipelines.project import Project
-from pipelines.runtime.session import Item
 from pipelines.steps import inputs
 from pipelines.steps.embedding import EmbeddingStep, outcome_of
-from pipelines.steps.encoding import MEMORY, Made, Stage
+from pipelines.steps.encoding import Made, Stage
 from pipelines.steps.step import Outcome
 from store import ReelfuseError, Store
-from store.hashing import hash_bytes, hash_text_sql, hash_values
+from store.hashing import hash_bytes, hash_values
 from store.manifest import Embedding, Fit, Index
-from store.quoting import parquet
 from store.writer import Writer
 
 
@@ -49,6 +46,7 @@ class JoinedStep(EmbeddingStep):
             rows=made.rows,
             failed=made.failed,
             withheld=withheld,
+            approximate=self.approximate(writer, made.index),
         )
         return outcome_of(asset, made.work)
 
@@ -71,23 +69,22 @@ class JoinedStep(EmbeddingStep):
             if encoder.slice < 1:
                 examples = _sliced(examples, encoder.slice)
                 withheld = examples.ids[examples.splits == "train"].tolist()
-        table, train = _joined(writer, indexes, withheld), self.train_query(writer, held)
-        stage = _JoinedStage(writer, self.project, asset, encoder, table, train, None, indexes, fit, examples)
+        table, train = inputs.of_several(writer, indexes, withheld), self.train_query(writer, held)
+        stage = _JoinedStage(
+            writer, self.project.folder, asset, encoder, table, train, None, indexes, fit, examples
+        )
         return stage.make(), len(withheld)
 
 
 @dataclass(frozen=True)
 class _JoinedStage(Stage):
-    """Its table's values are ids."""
-
-    indexes: Mapping[str, Index] = field(default_factory=dict)
     fit: Fit | None = None
     examples: Examples | None = None
     """What the fit's model is trained on anew, if not on the experiment's own rows."""
 
     def _upstream(self) -> dict[str, Any]:
         assert isinstance(self.encoder, Joined)
-        found = {"from": [one.fingerprint for one in self.indexes.values()], "joins": list(self.indexes)}
+        found = {"from": [one.fingerprint for one in self.joined.values()], "joins": list(self.joined)}
         return found | {"in_sample": bool(self.fit) and self.encoder.slice == 1}
 
     def _lessons(self) -> dict[str, Any]:
@@ -98,21 +95,14 @@ class _JoinedStage(Stage):
 
     def _learn(self, train: Path) -> dict[str, Any]:
         assert isinstance(self.encoder, Joined)
-        return self.encoder.fit(self._network(), self._inputs([item.value for item in inputs.items(train)]))
+        ids = [item.value for item in inputs.items(train)]
+        return self.encoder.fit(self._network(), stored.inputs(Store(self.writer.root), self.joined, ids))
 
     def _network(self) -> Estimator | None:
         network = models.of_fit(self.writer.root, self.fit) if self.fit else None
         if network and (examples := self.examples):
             return network.changed().fit_rows(examples.task, examples.rows("train"), examples.rows("dev"))
         return network
-
-    def _items(self, table: Path) -> Iterator[Item]:
-        hashes, ids = zip(*inputs.items(table), strict=True)
-        x = self._inputs(list(ids))
-        return (Item(key, x.take(slice(row, row + 1))) for row, key in enumerate(hashes))
-
-    def _inputs(self, ids: list[str]) -> Any:
-        return stored.inputs(Store(self.writer.root), self.indexes, ids)
 
 
 def _sliced(examples: Examples, share: float) -> Examples:
@@ -123,16 +113,3 @@ def _sliced(examples: Examples, share: float) -> Examples:
     if not others.any():
         raise ReelfuseError("The `slice` takes every train row. Lower it, or set it to 1.")
     return replace(examples, splits=np.where(others, "", examples.splits))
-
-
-def _joined(writer: Writer, indexes: Mapping[str, Index], withheld: list[str]) -> Path:
-    """A table of inputs, in which a row's hash is that of all the hashes that it has."""
-    each = " UNION ALL ".join(
-        f"SELECT id, '{number}' || hash AS part FROM {parquet(writer.root / index.file)} WHERE reason IS NULL"
-        for number, index in enumerate(indexes.values())
-    )
-    joined = hash_text_sql("string_agg(part ORDER BY part)")
-    selected = f"id, NULL::VARCHAR AS shown, id AS value, {joined} AS hash, NULL::VARCHAR AS reason"
-    wanted = f"({each}) ANTI JOIN {inputs.of_ids(writer, withheld)} USING (id)"
-    with writer.workspace(MEMORY) as db:
-        return writer.write_query(db, f"SELECT {selected} FROM {wanted} GROUP BY id ORDER BY id")

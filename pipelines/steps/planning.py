@@ -16,7 +16,7 @@ def pending(db: duckdb.DuckDBPyConnection, writer: Writer, inputs: Path, fingerp
     """(hash, value) of each distinct input that is in no part yet."""
     table = parquet(inputs)
     firsts = f"SELECT min(file_row_number) AS first, hash FROM {table} WHERE reason IS NULL GROUP BY hash"
-    if vectors := writer.manifest.vectors.get(fingerprint):
+    if (vectors := writer.manifest.vectors.get(fingerprint)) and vectors.parts:
         stored = parquet(writer.root / part.file for part in vectors.parts)
         firsts = f"FROM ({firsts}) ANTI JOIN (SELECT hash FROM {stored}) USING (hash)"
     wanted = f"file_row_number IN (SELECT first FROM ({firsts}))"

@@ -1,5 +1,6 @@
 """The ways in which a request fails. No message holds a URL's query, since a key may be in it."""
 
+import re
 from urllib.parse import urlsplit
 
 
@@ -26,3 +27,8 @@ def public(url: str) -> str:
     except ValueError:
         return "a malformed URL"
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def without_secrets(text: str) -> str:
+    """A text with each URL in it made public."""
+    return re.sub(r"[a-zA-Z][\w+]{1,20}://\S+", lambda url: public(url[0]), text) if "://" in text else text

@@ -1,6 +1,5 @@
 """A text model with whatever pooling and layers it declares, or the text tower of a CLIP-style model."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 
 from pipelines.encoders.networks.loading import load_transformer, loading
 from pipelines.encoders.tokenizer import Tokenizer
+from pipelines.encoders.weights import has_towers
 from pipelines.runtime.graphs import Built, agree
 from pipelines.runtime.session import Array
 from store import ReelfuseError
@@ -59,10 +59,7 @@ class TextTower(nn.Module):
 
 def build(folder: Path, name: str, pooling: str | None, sequence: bool) -> Built:
     with loading(name, "a text"), torch.no_grad():
-        config = folder / "config.json"
-        towers = (
-            config.exists() and {"text_config", "vision_config"} <= json.loads(config.read_bytes()).keys()
-        )
+        towers = has_towers(folder / "config.json")
         if towers and pooling:
             raise ReelfuseError(f"'{name}' pools its texts into the space of its pictures. Remove `pooling`.")
         module, theirs, recipe, reference = _tower(folder) if towers else _sentences(folder, pooling)
