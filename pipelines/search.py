@@ -131,7 +131,7 @@ class _Spaces:
                 firsts[takes] = name
         if not firsts:
             raise ReelfuseError(
-                "No embedding can take this query. A text finds pictures, and a picture texts, through a model "
+                "No embedding can take this query. A text finds pictures, and a picture texts, by a model "
                 'with two towers: make an embedding with model = "google/siglip2-base-patch16-224".'
             )
         return self.of_first_dataset(list(firsts.values()))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 COPY_OPTIONS = {"csv": "FORMAT csv, HEADER", "json": "FORMAT json, ARRAY", "parquet": "FORMAT parquet"}
-MAX_ROWS, MAX_CELL, SHOWN_COLUMNS = 100, 70, 2
+MAX_ROWS, MAX_CELL = 100, 70
 
 
 def print_query(folder: Path, query: str, form: str) -> None:
@@ -30,7 +30,7 @@ def print_query(folder: Path, query: str, form: str) -> None:
 
 
 def print_neighbours(table: "pa.Table", form: str) -> None:
-    """A terminal gets the similarities, and the dataset's first columns that hold words."""
+    """A terminal gets the similarities, the first column that holds words, and the wordiest."""
     if form != "table" or not len(table):
         print_relation(duckdb.from_arrow(table), form)
         return
@@ -40,10 +40,11 @@ def print_neighbours(table: "pa.Table", form: str) -> None:
     columns = dict(
         zip(table.column_names[::-1], (column.to_pylist() for column in table.columns[::-1]), strict=True)
     )
-    worded = [
-        name for name in table.column_names[scores + 1 :] if any(" " in str(one) for one in columns[name])
-    ]
-    shown = [*table.column_names[:scores], *(worded or table.column_names[scores + 1 :])[:SHOWN_COLUMNS]]
+    words = {
+        name: sum(str(one).count(" ") for one in columns[name]) for name in table.column_names[scores + 1 :]
+    }
+    first = next((name for name in words if words[name]), next(iter(words), "id"))
+    shown = [*table.column_names[:scores], first, max(words, key=words.__getitem__, default="id")]
     print_table([{name: _short(columns[name][row]) for name in shown} for row in range(len(table))])
 
 

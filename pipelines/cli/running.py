@@ -24,6 +24,8 @@ Next:
   reelfuse status      # edit a plot in movies.csv, and see what goes stale
   reelfuse run         # which then encodes that one row
   reelfuse report      # one page on which inputs and which model matter
+  reelfuse predict genres --plot "A tailor wakes a vengeful ghost."
+  reelfuse search "a heist in the rain"
   reelfuse sql "SELECT inputs, label, value FROM metrics WHERE split = 'test' AND metric = 'ap' LIMIT 6"
 
 For your own data: reelfuse init TABLE"""

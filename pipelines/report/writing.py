@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 
 from pipelines.markdown import cell_text, markdown_table, plain
-from pipelines.report.findings import Findings, Section
+from pipelines.report.findings import Findings
+from pipelines.report.sections import Section, sections
 
 STAMP = "Written by reelfuse report"
 LATEX = {
@@ -37,7 +38,7 @@ def _html(experiments: list[Findings]) -> str:
     )
     pages.filters["cell"] = cell_text
     return pages.get_template("page.html").render(
-        experiments=experiments, stamp=STAMP, charts=charts, items=items, painted=painted
+        experiments=experiments, stamp=STAMP, charts=charts, items=items, painted=painted, sections=sections
     )
 
 
@@ -46,13 +47,13 @@ def _markdown(experiments: list[Findings]) -> str:
     for one in experiments:
         blocks += [f"# {one.name}", plain(" ".join(one.recommendation))]
         blocks += [f"> {plain(caution)}." for caution in one.cautions]
-        for section in one.sections:
+        for section in sections(one):
             blocks += [f"## {section.title}", plain(section.note), markdown_table(section.table, cell=400)]
     return "\n\n".join(blocks) + "\n"
 
 
 def _latex(experiments: list[Findings]) -> str:
-    tables = [_latex_table(one, section) for one in experiments for section in one.sections]
+    tables = [_latex_table(one, section) for one in experiments for section in sections(one)]
     return "\n\n".join([f"% {STAMP}. It needs \\usepackage{{booktabs}}.", *tables]) + "\n"
 
 
