@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SITE := import site; print(site.getsitepackages()[0])
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: install demo lint test test-full browser
 
@@ -28,15 +29,19 @@ browser: install
 	else $(BIN)/playwright install chromium; fi
 
 test: lint browser
-	$(BIN)/pytest
+	$(PYTEST)
 
-# TensorFlow and ptlflow go in a layer of their own, so that the other tests run on the default install.
+# The heavy extras go in a layer of their own, so that the other tests run on the default install.
 .venv/extras/installed: .venv/installed
 	$(PYTHON) -m venv --clear .venv/extras
 	$(BIN)/python -c '$(SITE)' > "$$(.venv/extras/bin/python -c '$(SITE)')/default.pth"
-	.venv/extras/bin/python -m pip install --editable '.[tfhub,liteflownet]'
+	.venv/extras/bin/python -m pip install --editable '.[tfhub,liteflownet,int8,ray,s3]'
 	touch $@
 
-test-full: lint browser .venv/extras/installed
-	$(BIN)/pytest -m 'not live and not extras'
+# The S3 server that the tests start.
+.venv/seaweedfs/bin/weed: | .venv/installed
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/seaweedfs --channel conda-forge seaweedfs
+
+test-full: lint browser .venv/extras/installed .venv/seaweedfs/bin/weed
+	$(PYTEST) -m 'not live and not extras'
 	.venv/extras/bin/python -m pytest -m extras

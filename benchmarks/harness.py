@@ -19,6 +19,13 @@ REELFUSE = Path(sys.executable).parent / "reelfuse"
 PEERS = Path(__file__).resolve().parent / "peers"
 BERT, RESNET = "google-bert/bert-base-uncased", "timm/resnet50.a1_in1k"
 
+MODELS = {
+    "bert": ("text", "plot", BERT),
+    "minilm": ("text", "plot", "sentence-transformers/all-MiniLM-L6-v2"),
+    "resnet": ("image", "poster", RESNET),
+    "vgg": ("image", "poster", "timm/vgg16.tv_in1k"),
+    "siglip": ("image", "poster", "google/siglip2-base-patch16-224"),
+}
 PROJECT = """
 [datasets.movies]
 path = "movies.csv"

@@ -1,6 +1,6 @@
 """Rows for a model. Choosing some of the rows or of the inputs copies no vector."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -68,6 +68,15 @@ class Inputs:
         """The same rows, each of which now lacks this input."""
         source = self.sources[name]
         return replace(self, sources=self.sources | {name: replace(source, present=source.present & False)})
+
+    def portable(self, kinds: Container[str]) -> "Inputs":
+        """With the wholes of these kinds loaded and the others dropped, so that it can be sent elsewhere."""
+
+        def loaded(source: Source) -> Source:
+            wholes = source.wholes() if source.wholes and source.kind in kinds else None
+            return replace(source, wholes=(lambda: wholes) if wholes else None)
+
+        return replace(self, sources={name: loaded(source) for name, source in self.sources.items()})
 
     def chunks(self) -> Iterator["Inputs"]:
         """The rows in order, as many at a time as fit in some tens of megabytes. Never none at all."""

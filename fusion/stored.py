@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -49,8 +50,12 @@ class Examples:
         embeddings = {name: store.manifest.embedding(name) for name in names}
         dataset = store.dataset_of(names)
         embedded = {one for name in names for one in store.ids(name)}
-        rows = [row for row in _targets(store, dataset, target, group) if row[0] in embedded]
-        rows = [row for row in rows if row[1] != "train" or row[0] not in without]
+        every = [
+            row
+            for row in _targets(store, dataset, target, group)
+            if row[1] != "train" or row[0] not in without
+        ]
+        rows = [row for row in every if row[0] in embedded]
         if not (train := [y for _, split, _, y in rows if split == "train"]):
             wanted = " and ".join(f"'{one}'" for one in target)
             raise ReelfuseError(f"No train row of '{dataset}' has both a value in {wanted} and an input.")
@@ -69,8 +74,8 @@ class Examples:
             inputs(store, refitted or embeddings, ids),
         )
         if "dev" not in splits:
-            held = folds.held_out(found.task, found.rows("train"), seed=0)
-            found.splits[np.flatnonzero(found.splits == "train")[held]] = "dev"
+            stand_ins = _stand_ins(found.task, every, embedded)
+            found.splits[[one in stand_ins for one in ids]] = "dev"
         return found
 
     def rows(self, split: str, task: Task | None = None) -> Rows:
@@ -90,6 +95,20 @@ class Examples:
 
     def with_sources(self, sources: Mapping[str, Source]) -> "Examples":
         return replace(self, x=replace(self.x, sources={**self.x.sources, **sources}))
+
+
+def _stand_ins(task: Task, rows: list[tuple[Any, ...]], embedded: set[str]) -> set[str]:
+    """Drawn whatever inputs a row has, so that an experiment over another's vectors has the same ones."""
+    train = [row for row in rows if row[1] == "train"]
+    for among in (train, [row for row in train if row[0] in embedded]):
+        ids, _, groups, targets = (list(column) for column in zip(*among, strict=True))
+        own = task if task.kind == "regression" else Task(task.kind, []).covering(targets)
+        held = folds.held_out(
+            own, Rows(Inputs({}, np.arange(len(ids))), own.encode(targets), np.array(groups)), 0
+        )
+        if len({stands_in for one, stands_in in zip(ids, held, strict=True) if one in embedded}) == 2:
+            break
+    return set(compress(ids, held))
 
 
 def _parted(groups: list[str], splits: list[str]) -> str | None:

@@ -15,7 +15,7 @@ from pipelines.encoders.fused import features
 from pipelines.encoders.image import ImageEncoder
 from pipelines.encoders.text import TextEncoder
 from pipelines.encoders.weights import has_towers, resolve
-from pipelines.prediction.chain import Chain, Link
+from pipelines.prediction.chain import Chain, Link, require_settings
 from pipelines.prediction.scratch import scratch_store
 from pipelines.project import Project
 from pipelines.runtime.session import Array
@@ -48,7 +48,7 @@ def similar(
                 [name for name in own if pc.index(store.rows(name, None)[1]["id"], item).as_py() >= 0]
             )
         ):
-            raise ReelfuseError(f"No embedding has a vector for the id '{item}'.")
+            raise ReelfuseError(f"No embedding of vectors has the id '{item}'.")
     queries = {}
     for name in spaces.checked(by):
         network = spaces.network(name)
@@ -102,6 +102,11 @@ class _Spaces:
         for name in names:
             if name not in known:
                 raise ReelfuseError(f"There is no embedding or experiment '{name}'. {choices(name, known)}")
+            require_settings(self.project, self._manifest, name)
+            if name in self.built:
+                neighbours.require_vectors(
+                    self._manifest.vectors[self._manifest.embeddings[name].fingerprint].form
+                )
             if self._manifest.outdated(name):
                 raise ReelfuseError(f"'{name}' is not up to date. Run `reelfuse run {name}`.")
         if len(datasets := sorted(set(map(self.dataset, names)))) > 1:

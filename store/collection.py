@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from store import parts
+from store import flat, parts
 from store.manifest import STORED_FILE, Assets, VectorSet
 from store.writer import Writer
 
@@ -25,6 +25,7 @@ def collect(writer: Writer, names: Collection[str]) -> int:
     manifest.started = {name: keys for name, keys in manifest.started.items() if name in names}
     begun = {key for keys in manifest.started.values() for key in keys}
     kept = begun | {key for one in manifest.experiments.values() for key in one.fits + one.searches}
+    kept |= {fit.clean for key, fit in manifest.fits.items() if key in kept and fit.clean}
     manifest.fits = {key: fit for key, fit in manifest.fits.items() if key in kept}
     manifest.searches = {key: trials for key, trials in manifest.searches.items() if key in kept}
     every_index = [index for entry in manifest.embeddings.values() for index in entry.indexes]
@@ -43,6 +44,9 @@ def collect(writer: Writer, names: Collection[str]) -> int:
     sizes, named = _stored_sizes(writer), manifest.files()
     for file in sizes.keys() - named:
         (writer.root / file).unlink()
+    flat.collect(writer.root, manifest)
+    if writer.remote:
+        writer.remote.collect(named)
     return max(0, before - sum(size for file, size in sizes.items() if file in named))
 
 

@@ -1,6 +1,7 @@
 """The one error that is the user's to fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -15,3 +16,12 @@ def choices(wrong: str, valid: Iterable[str]) -> str:
         return "There are none."
     guess = "".join(f"Did you mean '{name}'? " for name in get_close_matches(wrong, names, n=1))
     return f"{guess}Choose from: {', '.join(names)}."
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around the imports of what an extra installs."""
+    try:
+        yield
+    except ImportError as error:
+        raise ReelfuseError(f"{error}. Install it with: pip install 'reelfuse[{extra}]'") from None

@@ -164,6 +164,8 @@ class Fit(BaseModel):
     metrics: StoredFile
     predictions: StoredFile
     shares: StoredFile | None = None
+    clean: str | None = None
+    """The fit that this one is, but for its scores with noise."""
 
     @property
     def files(self) -> list[str]:
@@ -213,21 +215,25 @@ class Manifest(Assets):
         path = root / FILE
         if not path.exists():
             return cls()
-        try:
-            content = json.loads(path.read_bytes())
-            if content["reelfuse_format"] > FORMAT:
-                raise ReelfuseError(
-                    f"{root} was written by a newer reelfuse (store format {content['reelfuse_format']}; "
-                    f"this one reads up to {FORMAT}). Upgrade reelfuse to open it."
-                )
-            manifest = cls.model_validate(content)
-        except (ValueError, KeyError, TypeError, ValidationError) as error:
-            raise ReelfuseError(
-                f"{path} is damaged, or not a reelfuse manifest. Restore it, or move it away to start anew."
-            ) from error
+        manifest = cls.parse(path.read_bytes(), str(root))
         if lost := {file for file in manifest.files() if not (root / file).exists()}:
             manifest._forget(lost)
         return manifest
+
+    @classmethod
+    def parse(cls, text: bytes, where: str) -> Self:
+        try:
+            content = json.loads(text)
+            if content["reelfuse_format"] > FORMAT:
+                raise ReelfuseError(
+                    f"{where} was written by a newer reelfuse (store format {content['reelfuse_format']}; "
+                    f"this one reads up to {FORMAT}). Upgrade reelfuse to open it."
+                )
+            return cls.model_validate(content)
+        except (ValueError, KeyError, TypeError, ValidationError) as error:
+            raise ReelfuseError(
+                f"{where}/{FILE} is damaged, or not a reelfuse manifest. Restore it, or move it away."
+            ) from error
 
     def _forget(self, lost: set[str]) -> None:
         """Drop what rests on files that are gone, so that the next run makes just that again."""
@@ -251,7 +257,10 @@ class Manifest(Assets):
 
     def save(self, root: Path) -> None:
         with replacing(root / FILE) as draft:
-            draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+            draft.write_bytes(self.content())
+
+    def content(self) -> bytes:
+        return self.model_dump_json(indent=1).encode()
 
     def retain(self, names: Collection[str]) -> bool:
         """Show these assets and shelve all others. Returns whether anything changed."""

@@ -20,10 +20,14 @@ SCORE = "similarity"
 FILTERED_CANDIDATES = 20
 
 
-def as_vectors(form: Form, rows: Any) -> Any:
-    """Dense or sparse. A sequence counts as its mean."""
+def require_vectors(form: Form) -> None:
     if form.kind in ("tokens", "pixels"):
         raise ReelfuseError(f"Rows of {form.kind} have no similarity. Choose an embedding of vectors.")
+
+
+def as_vectors(form: Form, rows: Any) -> Any:
+    """Dense or sparse. A sequence counts as its mean."""
+    require_vectors(form)
     return np.array([steps.mean(0) for steps in rows]) if form.kind == "sequence" else rows
 
 
@@ -100,13 +104,18 @@ def nearest(
         f"FROM {identifier(dataset)} WHERE id IN (SELECT unnest(?::VARCHAR[]))", [ids]
     ).to_arrow_table()
     rows = rows.take(pc.index_in(found["id"], value_set=rows["id"].combine_chunks())).drop_columns("id")
-    return pa.table([*found.columns, *rows.columns], [*found.column_names, *rows.column_names])
+    names = [name + "_" * (name in found.column_names) for name in rows.column_names]
+    return pa.table([*found.columns, *rows.columns], [*found.column_names, *names])
 
 
 def _exactly(store: Store, name: str, query: Array) -> pa.Table:
-    vectors, rows = store.rows(name, None)
-    found = scan(store.root, vectors, rows["hash"], _checked(name, vectors.form, query)[None])
-    return pa.table({"id": rows["id"], SCORE: found[:, 0]})
+    vectors, rows = store.rows(entry := store.manifest.embedding(name), None)
+    query = _checked(name, vectors.form, query)
+    if mapped := store.flat(entry):
+        found = mapped[0] @ query / np.maximum(mapped[1] * np.linalg.norm(query), 1e-30)
+    else:
+        found = scan(store.root, vectors, rows["hash"], query[None])[:, 0]
+    return pa.table({"id": rows["id"], SCORE: found})
 
 
 def _approximately(store: Store, name: str, query: Array, count: int) -> pa.Table | None:

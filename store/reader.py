@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from store import manifest, views
+from store import buckets, manifest, views
 from store.errors import ReelfuseError
-from store.manifest import Index, Manifest, VectorSet
+from store.manifest import Embedding, Index, Manifest, VectorSet
 from store.quoting import identifier
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from store.forms import Array
 
 FOLDER = "data"
 
@@ -46,6 +48,8 @@ class Store:
         """
         from store import parts
 
+        if ids is None and isinstance(name, str) and (found := self.flat(self.manifest.embedding(name))):
+            return found[0]
         vectors, index = self.rows(name, ids)
         return parts.gather(self.root, vectors, index["hash"])
 
@@ -88,6 +92,12 @@ class Store:
             raise ReelfuseError(f"Name embeddings of one dataset, not of {sorted(datasets)}.")
         return datasets.pop()
 
+    def flat(self, entry: Embedding) -> "tuple[Array, Array] | None":
+        """A large embedding's matrix and its rows' lengths, mapped from the cache."""
+        from store import flat
+
+        return flat.mapped(self.root, self.manifest, entry, lambda: self.rows(entry, None)[1]["hash"])
+
     def features(self, name: str | Index) -> list[str]:
         """What each column of an `ngrams` or `tabular` embedding, or each id of `tokens`, stands for."""
         from store import states
@@ -128,10 +138,26 @@ def records(relation: duckdb.DuckDBPyRelation) -> list[dict[str, Any]]:
 
 
 def open(path: str | Path = ".") -> Store:
-    """Open the store of the project in `path`, or the store that `path` is."""
+    """Open the store of the project in `path`, or that `path` is. One in a bucket is copied to the cache."""
+    if buckets.is_object(path):
+        return _copy_of(str(path))
     folder = Path(path).expanduser()
     for root in (folder / FOLDER, folder):
         if (root / manifest.FILE).exists():
             Manifest.load(root)
             return Store(root)
     raise ReelfuseError(f"There is no store in {folder.resolve()} yet. `reelfuse run` makes one.")
+
+
+def _copy_of(url: str) -> Store:
+    from platformdirs import user_cache_path
+
+    from store.hashing import hash_values
+    from store.remote import Remote
+    from store.writer import taking_turns
+
+    root = user_cache_path("reelfuse") / "stores" / hash_values(url.rstrip("/"))
+    with taking_turns(root / ".cache" / "writer.lock"):
+        if Remote(url, root).pull() or not (root / manifest.FILE).exists():
+            raise ReelfuseError(f"There is no store in {url}. A project with that as its `store` makes one.")
+    return Store(root)

@@ -5,6 +5,7 @@ import shutil
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from store.atomic import move_into_place
 from store.hashing import hash_file, hash_values
 from store.manifest import Asset, Manifest, Part, VectorSet
 from store.quoting import literal
+from store.remote import Remote
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,13 +25,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Writer:
-    """Made by `writing`. Changes to `manifest` are invisible to readers until `commit`."""
+@dataclass
+class Shelf:
+    """Puts files into a store. They count only once a manifest names them, so this needs no lock."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.scratch = root / ".cache" / "scratch"
-        self.manifest = Manifest.load(root)
+    root: Path
+    scratch: Path
 
     def draft(self, suffix: str = ".parquet") -> Path:
         """A path to write to, which is deleted with the lock unless it is kept."""
@@ -40,6 +41,27 @@ class Writer:
         file = f"{folder}/{hash_file(draft)}{draft.suffix}"
         move_into_place(draft, self.root / file)
         return file
+
+    def keep_part(
+        self, key: str, hashes: Sequence[str], column: "pa.Array", device: str, precision: str
+    ) -> Part:
+        from store import parts
+
+        parts.write(draft := self.draft(), hashes, column)
+        return Part(
+            file=self.keep(draft, f"vectors/{key}"), rows=len(hashes), device=device, precision=precision
+        )
+
+
+class Writer(Shelf):
+    """Made by `writing`. Changes to `manifest` are invisible to readers until `commit`."""
+
+    def __init__(self, root: Path, remote: Remote | None) -> None:
+        super().__init__(root, root / ".cache" / "scratch")
+        ahead = remote and remote.pull()
+        self.remote, self.manifest = remote, Manifest.load(root)
+        if ahead:
+            self.checkpoint()
 
     def workspace(self, memory: str) -> duckdb.DuckDBPyConnection:
         """A DuckDB connection that spills to disk rather than pass `memory`, and downloads no extension."""
@@ -61,14 +83,14 @@ class Writer:
     def add_part(
         self, vectors: VectorSet, hashes: Sequence[str], column: "pa.Array", device: str, precision: str
     ) -> None:
-        """Add rows to the set that has this encoder and form, or begin it."""
-        from store import parts
+        self.name_part(
+            vectors, self.keep_part(fingerprint(vectors.encoder), hashes, column, device, precision)
+        )
 
-        draft, key = self.draft(), fingerprint(vectors.encoder)
-        parts.write(draft, hashes, column)
-        file = self.keep(draft, f"vectors/{key}")
-        known = self.manifest.vectors.setdefault(key, VectorSet(encoder=vectors.encoder, form=vectors.form))
-        known.parts.append(Part(file=file, rows=len(hashes), device=device, precision=precision))
+    def name_part(self, vectors: VectorSet, part: Part) -> None:
+        """Add it to the set that has this encoder and form, or begin that."""
+        empty = VectorSet(encoder=vectors.encoder, form=vectors.form)
+        self.manifest.vectors.setdefault(fingerprint(vectors.encoder), empty).parts.append(part)
 
     def publish(self, name: str, asset: Asset) -> None:
         """Commit `asset` as the current content of `name`."""
@@ -83,7 +105,10 @@ class Writer:
 
     def checkpoint(self) -> None:
         """Commit work that no view shows yet."""
-        self.manifest.save(self.root)
+        if self.remote:
+            self.remote.push(self.manifest)
+        else:
+            self.manifest.save(self.root)
 
     def commit(self) -> None:
         self.checkpoint()
@@ -108,9 +133,10 @@ def taking_turns(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def writing(root: Path) -> Iterator[Writer]:
+def writing(root: Path, bucket: str | None = None) -> Iterator[Writer]:
+    """With a `bucket`, `root` is this machine's copy of the store there."""
     with taking_turns(root / ".cache" / "writer.lock"):
-        writer = Writer(root.resolve())
+        writer = Writer(root.resolve(), Remote(bucket, root.resolve()) if bucket else None)
         writer.scratch.mkdir(exist_ok=True)
         try:
             yield writer

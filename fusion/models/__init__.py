@@ -80,8 +80,9 @@ def network_of(store: Store, experiment: str, model: str | None, inputs: Sequenc
         kinds = (MODELS[json.loads((store.root / fit.config).read_bytes())["model"]] for fit in ranked)
         networks = [fit for fit, kind in zip(ranked, kinds, strict=True) if kind.has_features]
         networks = [fit for fit in networks if not inputs or set(inputs) == set(fit.inputs)]
-        if networks:
-            return max(networks, key=lambda fit: len(fit.inputs))
+        if not networks:
+            raise ReelfuseError(f"No model of '{experiment}' is a network that makes one vector of a row.")
+        return max(networks, key=lambda fit: len(fit.inputs))
     return _named(fits, experiment, model, inputs)
 
 

@@ -56,7 +56,7 @@ class Logistic(Estimator):
                 task, train, lambda: whole or map(scaling.apply, train.x.chunks()), weights, c
             )
             plane = Plane(task, scaling, weights, float(c))
-            found.append((dev_score(task, dev.y, plane.outputs(dev.x)), plane))
+            found.append((_dev_score(task, dev.y, plane.outputs(dev.x)), plane))
             if found[-1][0] < max(score for score, _ in found) - 0.002:
                 break
         # Of equals, the weakest penalty gives the probabilities that are nearest the truth.
@@ -84,6 +84,13 @@ class Logistic(Estimator):
             return total, (gradient * step).ravel()
 
         return (minimized(objective, (start / step).ravel()).reshape(start.shape) * step).astype(np.float32)
+
+
+def _dev_score(task: Task, y: Matrix, outputs: Matrix) -> float:
+    """Of classes, the loss: under a strong penalty the ranking can be good while one class always wins."""
+    if task.kind in ("binary", "multiclass"):
+        return -task.loss(task.logits(outputs), y)[0] / max(1, len(y))
+    return dev_score(task, y, outputs)
 
 
 def _logits(block: Iterable[Any], weights: Matrix) -> Matrix:

@@ -1,12 +1,32 @@
 """What an experiment asks for."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from fusion.estimator import Estimator
 from fusion.tasks import Kind
 
 PAPER_TRIALS = 25
+
+
+class Spread(Protocol):
+    """Calls `function(shared, item)` for each item, `width` at a time, and gives the results in any order."""
+
+    width: int
+
+    def __call__(
+        self, function: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]
+    ) -> Iterator[Any]: ...
+
+
+class Here:
+    width = 1
+
+    def __call__(
+        self, function: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]
+    ) -> Iterator[Any]:
+        return (function(shared, item) for item in items)
 
 
 @dataclass(frozen=True)

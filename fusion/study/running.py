@@ -19,7 +19,7 @@ from fusion.noise import noisy
 from fusion.stored import Examples
 from fusion.study import results, scoring
 from fusion.study.comparison import Comparison
-from fusion.study.plan import Candidate, Study
+from fusion.study.plan import Candidate, Spread, Study
 from store import ReelfuseError, Store
 from store.errors import choices
 from store.hashing import hash_values
@@ -40,6 +40,7 @@ class Run:
     data: str
     """A hash of the rows and of the code."""
     refit: Refit
+    spread: Spread
 
     def __post_init__(self) -> None:
         self.fits: list[str] = []
@@ -90,9 +91,7 @@ class Run:
                     manifest.fits[key] = self._fit(f"fits/{key}", candidate, model, examples, fold)
                     self.writer.checkpoint()
                 if final != key:
-                    manifest.fits[final] = self._with_noise(
-                        f"fits/{final}", manifest.fits[key], candidate.noise
-                    )
+                    manifest.fits[final] = self._with_noise(f"fits/{final}", key, candidate.noise)
                     self.writer.checkpoint()
                 self.trained += 1
 
@@ -144,7 +143,14 @@ class Run:
         train, dev = (self.examples.rows(split).only(candidate.inputs) for split in ("train", "dev"))
         done = manifest.searches.setdefault(key, [])
         self._best[key] = best_options(
-            candidate.model, candidate.search, self.examples.task, train, dev, done, self.writer.checkpoint
+            candidate.model,
+            candidate.search,
+            self.examples.task,
+            train,
+            dev,
+            done,
+            self.writer.checkpoint,
+            self.spread,
         )
         return self._best[key]
 
@@ -176,9 +182,9 @@ class Run:
             **{view: self._keep(table, folder) for view, table in tables.items()},
         )
 
-    def _with_noise(self, folder: str, fit: Fit, levels: tuple[float, ...]) -> Fit:
+    def _with_noise(self, folder: str, key: str, levels: tuple[float, ...]) -> Fit:
         """The fit with more scores: its own on noisy rows, and those of a twin that was trained on such."""
-        clean, store = self.examples, Store(self.writer.root)
+        clean, store, fit = self.examples, Store(self.writer.root), self.writer.manifest.fits[key]
         model, tables = of_fit(store.root, fit), [pq.ParquetFile(store.root / fit.metrics).read()]
         for level in levels:
             for name in (name for name in fit.inputs if (name, level) not in self._noisy):
@@ -195,7 +201,7 @@ class Run:
                 results.noise_conditions(level), [model, twin, twin], [rows, clean, rows], strict=True
             )
             tables += [_stamped(scoring.under(*one), fit.model, fit.inputs, fit.seed, None) for one in scored]
-        return fit.model_copy(update={"metrics": self._keep(pa.concat_tables(tables), folder)})
+        return fit.model_copy(update={"clean": key, "metrics": self._keep(pa.concat_tables(tables), folder)})
 
     def _keep(self, table: pa.Table, folder: str) -> str:
         pq.write_table(table, draft := self.writer.draft())

@@ -1,6 +1,8 @@
 """A pruned search for a model's options, on the dev rows."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +15,7 @@ from fusion.estimator import Estimator, standardized
 from fusion.inputs import Rows
 from fusion.metrics import dev_score
 from fusion.spaces import Between, Range
-from fusion.study.plan import Search
+from fusion.study.plan import Search, Spread
 from fusion.tasks import Diverged, Task
 from store.manifest import Trial
 
@@ -31,47 +33,59 @@ def best_options(
     dev: Rows,
     done: list[Trial],
     save: Callable[[], None],
+    spread: Spread,
 ) -> Estimator:
     """The untrained model with the best options found. `done` has the trials so far, and gets new ones."""
-    ranges = model.space(search.paper).items()
-    space = {name: _distribution(one) for name, one in ranges if name not in model.model_fields_set}
-    if not space:
+    if not _space(model, search):
         return model
     train, dev, *_ = standardized(task, train, dev)
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    pruner = optuna.pruners.MedianPruner(UNPRUNED_TRIALS, n_warmup_steps=UNPRUNED_EPOCHS - 1)
-    study = optuna.create_study(direction="maximize", pruner=pruner)
-    for trial in done:
-        study.add_trial(_frozen(trial, space))
-    if not done and not search.paper:
-        defaults = {name: getattr(model, name) for name in space}
-        study.enqueue_trial(
-            {name: value for name, value in defaults.items() if _holds(dict(ranges)[name], value)}
-        )
-
-    for number in tqdm(range(len(done), search.trials), f"searching {model.name}", leave=False, disable=None):
-        # A sampler of its own for each trial, so that a resumed search draws what an unbroken one does.
-        seed = int(np.random.default_rng([model.seed, number]).integers(2**31))
-        sampler = (
-            optuna.samplers.RandomSampler
-            if search.paper
-            else partial(optuna.samplers.TPESampler, n_startup_trials=RANDOM_TRIALS)
-        )
-        study.sampler = sampler(seed=seed)
-        asked = study.ask(space)
-        trial = Trial(options=asked.params)
-        try:
-            predictor = model.changed(**asked.params).learn(task, train, dev, partial(_watch, asked, trial))
-            trial.score = max(trial.history, default=None) or dev_score(task, dev.y, predictor.outputs(dev.x))
-            study.tell(asked, trial.score)
-        except (optuna.TrialPruned, Diverged):
-            study.tell(asked, state=TrialState.PRUNED)
-        done.append(trial)
-        save()
+    shared = model, search, task, *(replace(rows, x=rows.x.portable(model.reads)) for rows in (train, dev))
+    with tqdm(None, f"searching {model.name}", search.trials, False, initial=len(done), disable=None) as bar:
+        # In rounds, each of which knows all before it, so that the result does not depend on who ends first.
+        while numbers := range(len(done), min(search.trials, len(done) + spread.width)):
+            found = dict(spread(_trial, shared, [(number, done) for number in numbers]))
+            done += [found[number] for number in numbers]
+            bar.update(len(numbers))
+            save()
     finished = [(trial.score, -n) for n, trial in enumerate(done[: search.trials]) if trial.score is not None]
     if not finished:
         raise Diverged(f"Every trial of {model.name} diverged. Set its learning_rate.")
     return model.changed(**done[-max(finished)[1]].options)
+
+
+def _space(model: Estimator, search: Search) -> dict[str, Range]:
+    return {
+        name: one for name, one in model.space(search.paper).items() if name not in model.model_fields_set
+    }
+
+
+def _trial(
+    shared: tuple[Estimator, Search, Task, Rows, Rows], turn: tuple[int, list[Trial]]
+) -> tuple[int, Trial]:
+    """It follows from its number and the earlier trials, so a resumed search equals an unbroken one."""
+    (model, search, task, train, dev), (number, done) = shared, turn
+    ranges = _space(model, search)
+    space = {name: _distribution(one) for name, one in ranges.items()}
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    seed = int(np.random.default_rng([model.seed, number]).integers(2**31))
+    sampler = (
+        optuna.samplers.RandomSampler(seed)
+        if search.paper
+        else optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
+    )
+    pruner = optuna.pruners.MedianPruner(UNPRUNED_TRIALS, n_warmup_steps=UNPRUNED_EPOCHS - 1)
+    study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
+    study.add_trials(_frozen(trial, space) for trial in done)
+    if not number and not search.paper:
+        study.enqueue_trial(
+            {name: getattr(model, name) for name in ranges if _holds(ranges[name], getattr(model, name))}
+        )
+    asked = study.ask(space)
+    trial = Trial(options=asked.params)
+    with suppress(optuna.TrialPruned, Diverged):
+        predictor = model.changed(**asked.params).learn(task, train, dev, partial(_watch, asked, trial))
+        trial.score = max(trial.history, default=None) or dev_score(task, dev.y, predictor.outputs(dev.x))
+    return number, trial
 
 
 def _watch(asked: optuna.Trial, trial: Trial, history: list[float]) -> None:

@@ -180,7 +180,7 @@ def collect_garbage(folder: Path) -> None:
     from store.writer import writing
 
     project = _project(folder)
-    with writing(project.root) as writer:
+    with writing(project.root, project.bucket) as writer:
         click.echo(f"Freed {collect(writer, project.names) / 1e6:,.1f} MB.")
 
 

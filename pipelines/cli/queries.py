@@ -37,9 +37,7 @@ def print_neighbours(table: "pa.Table", form: str) -> None:
     from pipelines.cli.terminal import print_table
 
     scores = table.column_names.index("split")
-    columns = dict(
-        zip(table.column_names[::-1], (column.to_pylist() for column in table.columns[::-1]), strict=True)
-    )
+    columns = table.to_pydict()
     words = {
         name: sum(str(one).count(" ") for one in columns[name]) for name in table.column_names[scores + 1 :]
     }

@@ -13,9 +13,10 @@ from pipelines.cli.terminal import print_table, showing_logs
 from pipelines.project import Project, load
 from pipelines.steps import steps_of
 from pipelines.steps.freshness import needed_for, own_state
-from store import Store
+from store import Store, catalog
 from store.hashing import hash_values
 from store.manifest import Manifest
+from store.writer import writing
 
 NEXT = """\
 Next:
@@ -32,6 +33,9 @@ For your own data: reelfuse init TABLE"""
 
 
 def run_assets(project: Project, names: Sequence[str], refresh: bool = False) -> None:
+    if project.bucket:
+        with writing(project.root, project.bucket):
+            catalog.refresh(project.root)
     steps, manifest = steps_of(project), Manifest.load(project.root)
     manifest.retain(project.names)
     # Starting Dagster takes most of a run with nothing to do, so it is left out if it has seen this state.

@@ -13,7 +13,7 @@ from pipelines.encoders.image import Rate
 from pipelines.encoders.pca import PCA
 from pipelines.media import files
 from pipelines.runtime import pieces
-from pipelines.runtime.engines import TorchEngine, torch_device
+from pipelines.runtime.engines import torch_devices
 from pipelines.runtime.pieces import Piece
 from pipelines.runtime.session import Array, Item, Session
 
@@ -63,9 +63,10 @@ class Flow(Encoder):
             encode = partial(pieces.encode, pieces.plain(np.asarray), self._dis, 16, self._keeps_steps)
             return [Session(encode, zero_is_sound=True)]
         from pipelines.encoders.networks.flow import build
+        from pipelines.runtime.replicas import TorchEngine
 
         checkpoint = context.file(self.weights)[0] if self.weights else None
-        engine = TorchEngine(build(self.model, checkpoint, GRID), torch_device())
+        engine = TorchEngine(build(self.model, checkpoint, GRID), torch_devices())
         run, rows = partial(engine.run, precision="float32"), 16 if engine.likes_large_batches else 1
         return [Session(partial(pieces.encode, run, self._colour, rows, self._keeps_steps), engine.device)]
 

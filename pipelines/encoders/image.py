@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from pipelines.concurrency import CORES, map_ahead
-from pipelines.encoders.encoder import Context, Encoder, Pretrained, Takes
+from pipelines.encoders.encoder import Context, Encoder, Takes
+from pipelines.encoders.quantizable import Quantizable
 from pipelines.encoders.weights import Weights
 from pipelines.media import BadInput, files
 from pipelines.runtime import pieces
-from pipelines.runtime.engines import best_engine
-from pipelines.runtime.graphs import Built, Model
+from pipelines.runtime.engines import Engine
+from pipelines.runtime.graphs import Built
 from pipelines.runtime.pieces import Piece
 from pipelines.runtime.session import Encoded, Item, Results, Session
 
@@ -24,7 +25,7 @@ Rate = Annotated[float, Field(gt=0, le=120)]
 Side = Annotated[int, Field(ge=8, le=1024)]
 
 
-class ImageEncoder(Pretrained):
+class ImageEncoder(Quantizable):
     name = "image"
 
     rate: Rate = 1
@@ -33,10 +34,9 @@ class ImageEncoder(Pretrained):
     def takes(self) -> Takes:
         return "files"
 
-    def sessions(self, context: Context, fingerprint: str) -> list[Session]:
+    def sessions_on(self, engine: Engine) -> list[Session]:
         from pipelines.media.image import Framing
 
-        engine = best_engine(Model(self.model, fingerprint, partial(self._build, self.weights(context))))
         framing = TypeAdapter(Framing).validate_python(engine.recipe)
         rows = 128 if engine.likes_large_batches else 4
         return [
@@ -47,7 +47,7 @@ class ImageEncoder(Pretrained):
             for reduced in (True, False)
         ]
 
-    def _build(self, weights: Weights) -> Built:
+    def build(self, weights: Weights) -> Built:
         from pipelines.encoders.networks.image import build
 
         return build(weights, self.model)
@@ -85,6 +85,11 @@ class Pixels(Encoder):
 
 def pictures(framing: "Framing", rate: float, reduced: bool, item: Item) -> Iterator[Piece]:
     """A picture, or a video's frames."""
+    with files.local(item.value, item.hash) as (path, content):
+        yield from _pictures(framing, rate, reduced, Item(content, path))
+
+
+def _pictures(framing: "Framing", rate: float, reduced: bool, item: Item) -> Iterator[Piece]:
     from PIL import Image
 
     from pipelines.media.image import framed, is_picture, pixels

@@ -7,18 +7,19 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from pipelines.encoders.encoder import Context, Pretrained, Takes, text_batches
+from pipelines.encoders.encoder import Takes, text_batches
+from pipelines.encoders.quantizable import Quantizable
 from pipelines.encoders.tokenizer import Tokenizer, batches
 from pipelines.encoders.weights import Weights
 from pipelines.encoders.words import NO_KNOWN_WORD
 from pipelines.media import BadInput
-from pipelines.runtime.engines import Engine, best_engine
-from pipelines.runtime.graphs import Built, Model, Tensors
+from pipelines.runtime.engines import Engine
+from pipelines.runtime.graphs import Built, Tensors
 from pipelines.runtime.pieces import Steps
 from pipelines.runtime.session import Array, Item, Results, Session
 
 
-class TextEncoder(Pretrained):
+class TextEncoder(Quantizable):
     name = "text"
 
     pooling: Literal["mean", "cls"] | None = None
@@ -34,15 +35,14 @@ class TextEncoder(Pretrained):
     def takes(self) -> Takes:
         return "text"
 
-    def sessions(self, context: Context, fingerprint: str) -> list[Session]:
-        engine = best_engine(Model(self.model, fingerprint, partial(self._build, self.weights(context))))
+    def sessions_on(self, engine: Engine) -> list[Session]:
         tokenizer = Tokenizer(engine.recipe)
         return [
             Session(partial(_encode, engine, precision, tokenizer), engine.device, precision)
             for precision in engine.precisions
         ]
 
-    def _build(self, weights: Weights) -> Built:
+    def build(self, weights: Weights) -> Built:
         folder = weights.folder()
         from pipelines.encoders.networks.text import build
 

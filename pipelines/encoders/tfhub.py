@@ -18,13 +18,13 @@ from pipelines.encoders.encoder import Context, Encoder, Takes
 from pipelines.encoders.image import Rate, Side, pictures
 from pipelines.encoders.vggish import patch_windows
 from pipelines.encoders.weights import local_folder
-from pipelines.extras import needing
 from pipelines.media import files
 from pipelines.runtime import pieces
 from pipelines.runtime.pieces import Piece
 from pipelines.runtime.session import Array, Item, Session
 from pipelines.web.errors import public
 from store import ReelfuseError
+from store.errors import needing
 from store.hashing import hash_values
 
 BATCH = 32

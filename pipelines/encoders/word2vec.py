@@ -17,11 +17,11 @@ from pipelines.encoders.encoder import Context, Encoder, Takes, text_batches
 from pipelines.encoders.words import NO_KNOWN_WORD, words_of
 from pipelines.encoders.words.formats import beside
 from pipelines.encoders.words.vectors import WordVectors
-from pipelines.extras import needing
 from pipelines.media.files import local_path
 from pipelines.runtime.pieces import Steps
 from pipelines.runtime.session import Array, Encoded, Item, Results, Session
 from store import ReelfuseError
+from store.errors import needing
 from store.hashing import hash_values
 
 SUFFIXES = re.compile(r"\.(bin|txt|vec|w2v|kv|model)(\.gz)?$")

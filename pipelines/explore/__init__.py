@@ -13,10 +13,10 @@ from pipelines.explore.page import Page
 from pipelines.explore.server import HOST, application
 from pipelines.explore.subject import choose
 from pipelines.explore.table import assemble
-from pipelines.extras import needing
 from pipelines.project import Project, load
 from store import ReelfuseError
 from store import open as open_store
+from store.errors import needing
 
 
 def serve(project: Project, embedding: str | None, experiment: str | None, port: int, browser: bool) -> None:

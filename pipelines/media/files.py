@@ -1,16 +1,18 @@
 """Which file a cell means, and what is in it."""
 
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from pipelines.media import BadInput, downloads
+from pipelines.media import BadInput, downloads, objects
 from pipelines.media.hashes import hash_files
 from pipelines.web.errors import public
 from store import ReelfuseError
+from store.buckets import is_object
 from store.hashing import hash_bytes, hash_file
 
 MAX_BYTES = 256 * 2**20
@@ -37,12 +39,13 @@ class Locator:
 
     def locate(self, cells: Sequence[str]) -> list[Located]:
         paths = [self._path(cell) for cell in cells]
-        hashes = iter(
-            hash_files(self.root, [path for path in paths if isinstance(path, str)], MAX_FILE_BYTES)
-        )
+        local = [path for path in paths if isinstance(path, str) and not is_object(path)]
+        remote = [path for path in paths if isinstance(path, str) and is_object(path)]
+        hashes = dict(zip(local, hash_files(self.root, local, MAX_FILE_BYTES), strict=True))
+        hashes |= zip(remote, objects.hash_objects(remote, MAX_FILE_BYTES), strict=True)
         located = []
         for cell, path in zip(cells, paths, strict=True):
-            found = next(hashes) if isinstance(path, str) else path
+            found = hashes[path] if isinstance(path, str) else path
             if isinstance(found, BadInput):
                 located.append(Located(None, None, explain(str(found), cell)))
             else:
@@ -50,6 +53,8 @@ class Locator:
         return located
 
     def _path(self, cell: str) -> str | BadInput:
+        if is_object(cell):
+            return cell
         if downloads.is_url(cell):
             refusal = downloads.refusal(self.root, cell)
             return BadInput(refusal) if refusal else str(downloads.stored_at(self.root, cell))
@@ -74,20 +79,33 @@ def explain(cause: str, cell: str) -> str:
     return f"{cause}: {shown(cell)}"
 
 
+@contextmanager
+def local(path: str, expected_hash: str) -> Iterator[tuple[str, str]]:
+    """A file on this machine and its hash: the same, or a passing copy of an object in a bucket."""
+    if not is_object(path):
+        yield path, expected_hash
+        return
+    with tempfile.TemporaryDirectory(prefix="reelfuse-") as folder:
+        objects.download(path, expected_hash, copy := Path(folder, "object"))
+        yield str(copy), hash_file(copy)
+
+
 def read(path: str, expected_hash: str) -> bytes:
     """A vector is stored under its input's hash, so it must be made from those very bytes."""
-    if Path(path).stat().st_size > MAX_BYTES:
-        raise BadInput(f"larger than {MAX_BYTES // 2**20} MiB")
-    content = Path(path).read_bytes()
-    _confirm(path, hash_bytes(content), expected_hash)
+    with local(path, expected_hash) as (path, expected_hash):
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise BadInput(f"larger than {MAX_BYTES // 2**20} MiB")
+        content = Path(path).read_bytes()
+        _confirm(path, hash_bytes(content), expected_hash)
     return content
 
 
 @contextmanager
 def streamed(path: str, expected_hash: str) -> Iterator[str]:
     """The same promise for a file that a decoder reads by itself."""
-    yield path
-    _confirm(path, hash_file(path), expected_hash)
+    with local(path, expected_hash) as (path, expected_hash):
+        yield path
+        _confirm(path, hash_file(path), expected_hash)
 
 
 def _confirm(path: str, found: str, expected: str) -> None:

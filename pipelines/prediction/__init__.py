@@ -112,4 +112,5 @@ def load(
         return Pipeline(fusion.load(folder), Chain.load(folder))
     loaded = project.load(folder)
     trained = fusion.trained(store := Store(loaded.root), experiment, model, inputs)
+    chain.require_settings(loaded, store.manifest, experiment)
     return Pipeline(trained, Chain.of(loaded, store, trained.fitted.widths))

@@ -13,8 +13,8 @@ from pipelines.encoders.tfhub import TensorFlowHub
 from pipelines.media.files import local_path
 from pipelines.project import Project
 from pipelines.project.checking import lookup, validated
-from pipelines.sources.columns import find
-from pipelines.steps.joined import embedding_step
+from pipelines.sources.columns import SEPARATORS, find
+from pipelines.steps import steps_of
 from store import ReelfuseError, Store
 from store.manifest import FORMAT, Manifest
 from store.quoting import identifier
@@ -30,6 +30,8 @@ class Link(BaseModel):
     encoder: str
     settings: dict[str, Any]
     columns: dict[str, SqlType] = {}
+    separators: dict[str, str] = {}
+    """For each list column, those that are in none of its labels. "Doe, Jane" rules out the comma."""
     sources: list[str] = []
     """The links that it is made from, in place of columns."""
     identities: list[dict[str, Any]] = []
@@ -113,18 +115,37 @@ class Chain:
         (folder / FILE).write_text(record.model_dump_json(indent=1), encoding="utf-8")
 
 
-def _link(project: Project, store: Store, manifest: Manifest, name: str) -> Link:
-    stored, settings = manifest.embedding(name), project.embeddings.get(name)
-    if not settings or stored.origin.recipe != embedding_step(project, name).recipe:
+def require_settings(project: Project, manifest: Manifest, name: str) -> None:
+    """What is stored under a name must be what the project file says. Its raw files may have moved on."""
+    step, stored = steps_of(project).get(name), manifest.asset(name)
+    if not step or not stored or stored.origin.recipe != step.recipe:
         raise ReelfuseError(f"The settings of '{name}' have changed. Run `reelfuse run`, or put them back.")
+
+
+def _link(project: Project, store: Store, manifest: Manifest, name: str) -> Link:
+    require_settings(project, manifest, name)
+    stored, settings = manifest.embedding(name), project.embeddings[name]
     identities = [manifest.vectors[index.fingerprint].encoder for index in reversed(stored.indexes)]
     rows = store.sql(f"FROM {identifier(stored.dataset)}")
     kinds = dict(zip(rows.columns, map(str, rows.types), strict=True))
+    columns = {one: kinds[one] for one in (find(column, kinds, "column") for column in settings.columns)}
+    separators = {
+        column: "".join(
+            one
+            for one in SEPARATORS
+            if not rows.filter(f"contains(array_to_string({identifier(column)}, ' '), '{one}')")
+            .limit(1)
+            .fetchall()
+        )
+        for column, kind in columns.items()
+        if kind.endswith("]")
+    }
     return Link(
         name=name,
         encoder=settings.encoder.name,
         settings=settings.encoder.model_dump(mode="json", by_alias=True),
-        columns={one: kinds[one] for one in (find(column, kinds, "column") for column in settings.columns)},
+        columns=columns,
+        separators=separators,
         sources=identities[0].get("joins") or [*filter(None, [settings.source])],
         identities=identities,
     )

@@ -6,7 +6,7 @@ import tomllib
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -33,6 +33,11 @@ RESERVED = {*SHARED_VIEWS, *_DAGSTER.split(), *filter(str.islower, keyword.kwlis
 
 class Document(Strict):
     allow_private_urls: bool = False
+    store: str | None = Field(None, pattern=r"^s3://[^/]+")
+    """As s3://bucket/prefix. `data/` is then this machine's copy of the store there."""
+    engine: Literal["local", "ray"] = "local"
+    address: str = "auto"
+    """Of the Ray cluster. "auto" is $RAY_ADDRESS, or the one that runs on this machine."""
     datasets: dict[str, dict[str, Any]] = Field(min_length=1)
     datasheets: dict[str, dict[str, Any]] = {}
     embeddings: dict[str, dict[str, Any]] = {}
@@ -55,6 +60,9 @@ class Project:
     experiments: dict[str, ExperimentSettings]
     order: list[str]
     """The embeddings and the experiments, each after those that it reads."""
+    bucket: str | None
+    ray: str | None
+    """The cluster's address, if that is the engine."""
 
     @property
     def root(self) -> Path:
@@ -69,6 +77,15 @@ class Project:
     @property
     def names(self) -> list[str]:
         return [*self.datasets, *self.datasheets, *self.order]
+
+    def behind(self, name: str) -> list[str]:
+        """An embedding or an experiment, and all of those that it is made from."""
+        if name in self.experiments:
+            sources = self.experiments[name].study.inputs
+        else:
+            settings = self.embeddings[name]
+            sources = [*filter(None, [settings.source]), *getattr(settings.encoder, "joins", [])]
+        return list(dict.fromkeys([name, *(one for source in sources for one in self.behind(source))]))
 
     def media_folders(self, dataset: str) -> list[Path]:
         source = self.datasets[dataset]
@@ -85,12 +102,24 @@ def load(folder: Path) -> Project:
     try:
         document = validated(Document, tomllib.loads(path.read_text(encoding="utf-8-sig")), "the top level")
         _check_names([*document.datasets, *document.datasheets, *document.embeddings, *document.experiments])
+        if "address" in document.model_fields_set and document.engine != "ray":
+            raise ReelfuseError('`address` needs engine = "ray". Add that, or remove it.')
         datasets = _datasets(document.datasets)
         datasheets = {name: _datasheet(name, table, datasets) for name, table in document.datasheets.items()}
         order, embedded, studies = _made(document, datasets)
     except (ReelfuseError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ReelfuseError(f"{FILE}: {error}") from error
-    return Project(path.parent, document.allow_private_urls, datasets, datasheets, embedded, studies, order)
+    return Project(
+        path.parent,
+        document.allow_private_urls,
+        datasets,
+        datasheets,
+        embedded,
+        studies,
+        order,
+        document.store,
+        document.address if document.engine == "ray" else None,
+    )
 
 
 def _check_names(names: list[str]) -> None:

@@ -76,7 +76,11 @@ class Findings:
     @property
     def cautions(self) -> list[str]:
         manifest, study = self.store.manifest, self.study
-        encoders = {name: manifest.encoder(name) for name in study.inputs}
+        encoders = {
+            name: manifest.encoder(name)
+            for name in self.project.behind(self.name)
+            if name in manifest.embeddings
+        }
         return [
             *map(str, leaks.near_duplicates(self.store, study.dataset, study.inputs)),
             *leaks.giveaways(self.store, self.name),

@@ -9,6 +9,7 @@ from pipelines.media import BadInput, files
 from pipelines.media.image import is_picture, upright
 from pipelines.project import Project
 from pipelines.report.findings import Findings
+from store.buckets import is_object
 from store.quoting import identifier, parquet
 from store.reader import records
 
@@ -99,9 +100,9 @@ def columns(project: Project, dataset: str, takes: str, first: str = "") -> list
 
 
 def thumbnail(project: Project, dataset: str, cells: list[str]) -> bytes | None:
-    """A small JPEG of the first of these files that is a picture. Nothing is downloaded."""
+    """A small JPEG of the first of these files that is a picture. No web address is fetched."""
     for file in files.Locator(project.root, project.media_folders(dataset)).locate(cells):
-        if file.path and file.hash and is_picture(file.path):
+        if file.path and file.hash and (is_object(file.path) or is_picture(file.path)):
             with suppress(BadInput):
                 picture = upright(files.read(file.path, file.hash))
                 picture.thumbnail(THUMBNAIL)

@@ -1,7 +1,5 @@
 """What runs a model on batches: OpenVINO on a CPU, torch on a GPU or where OpenVINO cannot."""
 
-import copy
-import platform
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
@@ -10,8 +8,8 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from pipelines.concurrency import map_ahead
-from pipelines.runtime.graphs import Built, Model, Tensors
-from pipelines.runtime.session import REFERENCE, Array
+from pipelines.runtime.graphs import Model, Tensors
+from pipelines.runtime.session import INT8, REFERENCE, Array
 
 Tag = TypeVar("Tag")
 
@@ -31,20 +29,23 @@ class Engine(Protocol):
         """Each batch's float32 vectors, in order."""
 
 
-def torch_device() -> str:
+def torch_devices() -> list[str]:
+    """Every GPU that this process may use, or else the CPU."""
     # Importing torch takes seconds, so it is asked only on a machine that has NVIDIA's driver.
     if shutil.which("nvidia-smi"):
         import torch
 
         if torch.cuda.is_available():
-            return "cuda"
-    return "cpu"
+            return [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    return ["cpu"]
 
 
 def best_engine(model: Model) -> Engine:
-    if (device := torch_device()) == "cpu" and (graph := model.traced[0]):
+    if (devices := torch_devices()) == ["cpu"] and (graph := model.traced[0]):
         return OpenVinoEngine(graph, model.traced[1])
-    return TorchEngine(model.built, device)
+    from pipelines.runtime.replicas import TorchEngine
+
+    return TorchEngine(model.built, devices)
 
 
 class OpenVinoEngine:
@@ -52,7 +53,7 @@ class OpenVinoEngine:
 
     likes_large_batches = False
 
-    def __init__(self, graph: Path, recipe: dict[str, Any]) -> None:
+    def __init__(self, graph: Path, recipe: dict[str, Any], quantized: bool = False) -> None:
         import openvino as ov
 
         self.recipe = recipe
@@ -60,14 +61,14 @@ class OpenVinoEngine:
         self._compiled: dict[str, Any] = {}
         self.device = self._core.get_property("CPU", "FULL_DEVICE_NAME").strip()
         has_bfloat16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        self.precisions = ["bfloat16", REFERENCE] if has_bfloat16 else [REFERENCE]
+        self.precisions = [INT8] if quantized else ["bfloat16", REFERENCE] if has_bfloat16 else [REFERENCE]
+        # Always named: left alone, OpenVINO picks bfloat16 wherever it can. int8's is for its other layers.
+        self._hints = {"bfloat16": "bf16", REFERENCE: "f32", INT8: "bf16" if has_bfloat16 else "f32"}
 
     def run(self, batches: Iterable[tuple[Tag, Tensors]], precision: str) -> Iterator[tuple[Tag, Array]]:
         if precision not in self._compiled:
             self._compiled.clear()
-            # The precision is always named: left alone, OpenVINO picks bfloat16 wherever it can.
-            hint = {"bfloat16": "bf16", REFERENCE: "f32"}[precision]
-            config = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": hint}
+            config = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": self._hints[precision]}
             config["CPU_RUNTIME_CACHE_CAPACITY"] = str(KERNELS)
             self._compiled[precision] = self._core.compile_model(self._graph, "CPU", config)
         compiled, mine = self._compiled[precision], threading.local()
@@ -83,28 +84,3 @@ class OpenVinoEngine:
         yield from map(infer, islice(batches, 1))
         # One request more than there are streams, so that none waits for Python.
         yield from map_ahead(infer, batches, compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") + 1)
-
-
-class TorchEngine:
-    def __init__(self, built: Built, device: str) -> None:
-        import torch
-
-        self.recipe = built.recipe
-        self._module, self._where = built.module, device
-        self.likes_large_batches = on_gpu = device == "cuda"
-        self.device = torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} (torch)"
-        self.precisions = ["float16", "bfloat16", REFERENCE] if on_gpu else [REFERENCE]
-
-    def run(self, batches: Iterable[tuple[Tag, Tensors]], precision: str) -> Iterator[tuple[Tag, Array]]:
-        import torch
-
-        module = copy.deepcopy(self._module).to(self._where, getattr(torch, precision))
-
-        def infer(batch: tuple[Tag, Tensors]) -> tuple[Tag, Array]:
-            # cuDNN would otherwise compute "float32" convolutions with 10 bits of mantissa.
-            with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                tensors = [torch.tensor(array, device=self._where) for array in batch[1]]
-                return batch[0], module(*tensors).float().cpu().numpy()
-
-        # On a thread of its own, so that the next batch is prepared meanwhile.
-        return map_ahead(infer, batches, workers=1)

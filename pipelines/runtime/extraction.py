@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from itertools import compress
 from typing import Any
@@ -11,9 +11,9 @@ import numpy as np
 from tqdm import tqdm
 
 from pipelines.media import BadInput
-from pipelines.runtime.session import Item, Session
+from pipelines.runtime.session import Item, Results, Session
 from store import forms
-from store.manifest import VectorSet
+from store.manifest import Form, VectorSet
 from store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -28,9 +28,32 @@ def extract(
     writer: Writer, encoder: dict[str, Any], session: Session, items: Iterable[Item], total: int, name: str
 ) -> dict[str, BadInput]:
     """Store the items' vectors under `encoder`. Returns why each other hash has no vector."""
+    done = 0
+
+    def keep(form: Form, hashes: list[str], column: Any) -> None:
+        writer.add_part(
+            VectorSet(encoder=encoder, form=form), hashes, column, session.device, session.precision
+        )
+        writer.checkpoint()
+        log.debug(f"{name}: {done:,} of {total:,} rows done")
+
+    def counted() -> Results:
+        nonlocal done
+        with closing(session.encode(items)) as results:
+            for result in tqdm(results, name, total, False, unit=" rows", smoothing=0.02, disable=None):
+                done += 1
+                yield result
+
+    return in_parts(session, counted(), keep)
+
+
+def in_parts(
+    session: Session, results: Results, keep: Callable[[Form, list[str], Any], None]
+) -> dict[str, BadInput]:
+    """Hand the sound rows to `keep` a part at a time, here or on a worker. Returns the failures."""
     failures: dict[str, BadInput] = {}
     held: dict[str, forms.Row] = {}
-    done, size, due = 0, 0, time.monotonic() + PART_SECONDS
+    size, due = 0, time.monotonic() + PART_SECONDS
 
     def commit() -> None:
         hashes, rows = list(held), list(held.values())
@@ -44,15 +67,11 @@ def extract(
             failures.update(dict.fromkeys(compress(hashes, ~sound), UNSOUND))
             hashes, column = list(compress(hashes, sound)), column.filter(sound)
         if hashes:
-            vectors = VectorSet(encoder=encoder, form=form)
-            writer.add_part(vectors, hashes, column, session.device, session.precision)
-            writer.checkpoint()
-        log.debug(f"{name}: {done:,} of {total:,} rows done")
+            keep(form, hashes, column)
 
     try:
-        with closing(session.encode(items)) as results:
-            for key, row in tqdm(results, name, total, False, unit=" rows", smoothing=0.02, disable=None):
-                done += 1
+        with closing(results):
+            for key, row in results:
                 if isinstance(row, BadInput):
                     failures[key] = row
                     continue

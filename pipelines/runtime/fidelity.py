@@ -30,11 +30,11 @@ def fastest_faithful(sessions: Sequence[Session], sample: Sequence[Item], work: 
     *faster, reference = sessions
     if not faster or work <= 2 * SAMPLE:
         return reference
-    expected = _vectors(reference, sample)
+    expected = vectors(reference, sample)
     if sum(map(len, expected.values())) < ENOUGH:
         return reference
     for session in faster:
-        found = _vectors(session, sample)
+        found = vectors(session, sample)
         if found.keys() == expected.keys():
             similar = np.concatenate([cosines(found[key], steps) for key, steps in expected.items()])
             log.debug(f"{session.precision}: mean cosine {similar.mean():.5f}, worst {similar.min():.5f}")
@@ -43,7 +43,7 @@ def fastest_faithful(sessions: Sequence[Session], sample: Sequence[Item], work: 
     return reference
 
 
-def _vectors(session: Session, sample: Sequence[Item]) -> dict[str, Array]:
+def vectors(session: Session, sample: Sequence[Item]) -> dict[str, Array]:
     """Each item's [steps, width]: every step of a sequence is held to the rule."""
     results = (session.trial or session.encode)(sample)
     return {key: np.atleast_2d(row) for key, row in results if isinstance(row, np.ndarray)}

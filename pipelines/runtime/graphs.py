@@ -44,7 +44,7 @@ class Model:
     """A model in both its forms, each made only if it is asked for."""
 
     def __init__(self, name: str, fingerprint: str, build: Callable[[], Built]) -> None:
-        self._name, self._build = name, build
+        self.name, self._build = name, build
         self._folder = user_cache_path("reelfuse") / "graphs" / hash_values(fingerprint, version("openvino"))
 
     @cached_property
@@ -58,7 +58,7 @@ class Model:
         with FileLock(self._folder / "lock"):
             # The record is written last, so a graph that has one is whole.
             if not record.exists():
-                log.info(f"Loading and compiling {self._name}, which later runs will not need to do")
+                log.info(f"Loading and compiling {self.name}, which later runs will not need to do")
                 usable = _trace(self.built, graph)
                 with replacing(record) as draft:
                     draft.write_text(json.dumps({"usable": usable, "recipe": self.built.recipe}), "utf-8")

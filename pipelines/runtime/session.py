@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from store.forms import Sparse
 
 Array = NDArray[Any]
-REFERENCE = "float32"
+REFERENCE, INT8 = "float32", "int8"
 
 
 class Item(NamedTuple):

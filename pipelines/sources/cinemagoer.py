@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 from tqdm import tqdm
 
-from pipelines.extras import needing
 from pipelines.media.files import local_path
 from pipelines.sources import imdb
 from pipelines.sources.lookup import Lookup
 from pipelines.sources.reading import Reading, numbered
 from store import ReelfuseError
+from store.errors import needing
 
 URI_VARIABLE = "CINEMAGOER_URI"
 

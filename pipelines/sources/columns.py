@@ -115,15 +115,17 @@ def _as_split(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) ->
     return split
 
 
-def as_list(db: duckdb.DuckDBPyConnection, raw: str, value: str, kind: str, name: str) -> str:
+def as_list(
+    db: duckdb.DuckDBPyConnection, raw: str, value: str, kind: str, name: str, separators: str = SEPARATORS
+) -> str:
     if kind.endswith("]"):
         items = f"{value}::VARCHAR[]"
     else:
         text = _trimmed(value)
         bracketed = f"({text} LIKE '[%]')"
         # One separator for the whole column, so that "Food, Drink|Travel" and "Food, Drink" agree.
-        used = (s for s in SEPARATORS if first(db, raw, text, f"NOT {bracketed} AND contains({text}, '{s}')"))
-        separator = literal(next(used, SEPARATORS[0]))
+        used = (s for s in separators if first(db, raw, text, f"NOT {bracketed} AND contains({text}, '{s}')"))
+        separator = literal(next(used, separators[:1] or "\n"))
         items = (
             f"CASE WHEN NOT {bracketed} THEN string_split({text}, {separator}) "
             f"ELSE coalesce(try(from_json({text}, '[\"VARCHAR\"]')), try_cast({text} AS VARCHAR[])) END"

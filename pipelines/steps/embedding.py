@@ -80,10 +80,17 @@ class EmbeddingStep(Step):
         table, unfetched = self._inputs(writer, source, files, refresh)
         train = self.train_query(writer, [])
 
-        stage, raw = (
-            Stage(writer, self.project.folder, self.name, settings.encoder, table, train, source),
-            None,
+        stage = Stage(
+            writer,
+            self.project.folder,
+            self.name,
+            settings.encoder,
+            table,
+            train,
+            source,
+            ray=self.project.ray,
         )
+        raw = None
         made = stage.make()
         work = made.work
         if settings.encoder.then:

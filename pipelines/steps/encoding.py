@@ -1,22 +1,26 @@
 """One stage of an embedding: fit its encoder if need be, encode what has no vector, and index the rows."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pipelines.encoders.encoder import Context, Encoder, Fitted, Stateful
+from pipelines.encoders.quantizable import Quantizable
 from pipelines.media import BadInput
 from pipelines.runtime import fidelity
+from pipelines.runtime.cluster import Cluster
 from pipelines.runtime.extraction import extract
 from pipelines.runtime.session import Item
 from pipelines.steps import inputs, planning
 from store import ReelfuseError, Store, states
+from store.buckets import is_object
 from store.hashing import hash_rows_sql, hash_values
 from store.manifest import Index
 from store.quoting import parquet
-from store.writer import Writer, fingerprint
+from store.writer import Shelf, Writer, fingerprint
 
 MEMORY = "256MB"
 # A few long recordings are as much work as many pictures, and as well worth a faster number format.
@@ -56,6 +60,8 @@ class Stage:
     """The vectors whose hashes `table` holds, if it takes vectors."""
     joined: Mapping[str, Index] = field(default_factory=dict)
     """The embeddings whose ids `table` holds, if it takes inputs."""
+    ray: str | None = None
+    """The address of a cluster, for the encoders of texts and files."""
 
     def make(self) -> Made:
         writer, manifest = self.writer, self.writer.manifest
@@ -86,7 +92,25 @@ class Stage:
         identity = self.encoder.identity(context) | self._upstream()
         if isinstance(self.encoder, Stateful):
             identity["state"] = self._state(identity | self._lessons())
+        elif isinstance(self.encoder, Quantizable) and self.encoder.precision == "int8":
+            identity["state"] = self._calibration(self.encoder, context, identity)
         return identity
+
+    def _calibration(self, encoder: Quantizable, context: Context, identity: dict[str, Any]) -> str:
+        """Made at the first use and then kept, so that new train rows do not encode every row again."""
+        rows = f"(FROM {parquet(self.table)} WHERE reason IS NULL AND id IN ({self.train}))"
+        return self._kept(
+            hash_values(identity, self.name),
+            lambda: encoder.calibration(context, partial(planning.sample, rows)),
+        )
+
+    def _kept(self, key: str, make: Callable[[], states.State]) -> str:
+        writer = self.writer
+        if key not in writer.manifest.states:
+            states.write(draft := writer.draft(".safetensors"), make())
+            writer.manifest.states[key] = writer.keep(draft, f"states/{self.encoder.name}")
+            writer.checkpoint()
+        return writer.manifest.states[key]
 
     def _upstream(self) -> dict[str, Any]:
         """What its vectors depend on besides the encoder, its state, and each row's hash."""
@@ -111,12 +135,7 @@ class Stage:
             raise ReelfuseError(
                 f"Encoder `{encoder.name}` learns from the train rows, and none of those has an input."
             )
-        key = hash_values(identity, content)
-        if key not in writer.manifest.states:
-            states.write(draft := writer.draft(".safetensors"), self._learn(train))
-            writer.manifest.states[key] = writer.keep(draft, f"states/{encoder.name}")
-            writer.checkpoint()
-        return writer.manifest.states[key]
+        return self._kept(hash_values(identity, content), partial(self._learn, train))
 
     def _learn(self, train: Path) -> states.State:
         assert isinstance(self.encoder, Fitted)
@@ -138,19 +157,30 @@ class Stage:
 
         if not (total := pq.read_metadata(pending).num_rows):
             return Work(), {}
-        session, *slower = sessions = self.encoder.sessions(context, fingerprint(identity))
-        if slower:
-            sample = planning.sample(pending, fidelity.SAMPLE)
-            size = (
-                sum(Path(item.value).stat().st_size for item in sample)
-                if self.encoder.takes == "files"
-                else 0
-            )
-            session = fidelity.fastest_faithful(sessions, sample, max(total, size // BYTES_PER_ROW_OF_WORK))
+        sample, total_work = self._sample(pending, total)
+        if self.ray and self.encoder.takes in ("text", "files"):
+            from pipelines.steps import spreading
 
-        started = time.monotonic()
-        failures = extract(self.writer, identity, session, self._items(pending), total, self.name)
-        rate = total / (time.monotonic() - started)
-        return Work(
-            total - len(failures), rate, f"{session.precision} on {session.device}", session.figures
-        ), failures
+            cluster, writer, started = Cluster(self.ray), self.writer, time.monotonic()
+            state, bucket = (
+                context.state.read_bytes() if context.state else None,
+                writer.remote.url if writer.remote else None,
+            )
+            shelf, pins = Shelf(writer.root, writer.scratch), writer.manifest.pins
+            job = spreading.Job(
+                self.encoder, identity, self.folder, pins, state, sample, total_work, shelf, bucket
+            )
+            failures = spreading.extract(writer, cluster, job, self._items(pending), total, self.name)
+            how, figures = f"on {cluster.width} Ray workers", {}
+        else:
+            sessions = self.encoder.sessions(context, fingerprint(identity))
+            session, started = fidelity.fastest_faithful(sessions, sample, total_work), time.monotonic()
+            failures = extract(self.writer, identity, session, self._items(pending), total, self.name)
+            how, figures = f"{session.precision} on {session.device}", session.figures
+        return Work(total - len(failures), total / (time.monotonic() - started), how, figures), failures
+
+    def _sample(self, pending: Path, total: int) -> tuple[list[Item], int]:
+        """For the fidelity rule: some of the rows, and how many rows' worth of work they all are."""
+        sample = planning.sample(parquet(pending), fidelity.SAMPLE)
+        paths = [item.value for item in sample if self.encoder.takes == "files" and not is_object(item.value)]
+        return sample, max(total, sum(Path(path).stat().st_size for path in paths) // BYTES_PER_ROW_OF_WORK)

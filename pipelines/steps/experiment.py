@@ -2,13 +2,15 @@
 
 from functools import partial
 
-from fusion.study.plan import Study
+from fusion.study.plan import Here, Spread, Study
+from pipelines.runtime.cluster import Cluster
 from pipelines.sources.columns import find
 from pipelines.steps.joined import embedding_step
 from pipelines.steps.step import Outcome, Step
-from store import ReelfuseError
+from store import ReelfuseError, Store
 from store.hashing import hash_values
 from store.manifest import Experiment, Index, Manifest
+from store.quoting import identifier
 from store.writer import Writer
 
 IMPLEMENTATION = 3
@@ -51,9 +53,10 @@ class ExperimentStep(Step):
                 )
         for target in study.targets:
             find(target, manifest.datasets[study.dataset].columns, "target")
+        self._check_dev_rows(Store(writer.root))
         origin = self.origin(manifest, {})
         data = hash_values(IMPLEMENTATION, origin.reads, study.targets, study.task, study.group)
-        run = Run(writer, self.name, study, data, partial(self._refitted, writer))
+        run = Run(writer, self.name, study, data, partial(self._refitted, writer), self._spread())
         file = run.complete()
         asset = Experiment(
             origin=origin,
@@ -66,6 +69,21 @@ class ExperimentStep(Step):
 
     def unchanged(self, manifest: Manifest) -> Outcome:
         return _outcome(manifest.experiments[self.name], 0)
+
+    def _check_dev_rows(self, store: Store) -> None:
+        """Train rows that stand in for dev rows follow the target, so another's network has seen ours."""
+        study = self.study
+        for name in (name for name in self.project.behind(self.name) if name in self.project.experiments):
+            other = self.project.experiments[name].study
+            dev = f"FROM {identifier(study.dataset)} WHERE split = 'dev' LIMIT 1"
+            if (other.targets, other.group) != (study.targets, study.group) and not store.sql(dev).fetchall():
+                raise ReelfuseError(
+                    f"It reads what '{name}' has learnt, so {study.dataset} needs dev rows of its own."
+                )
+
+    def _spread(self) -> Spread:
+        searches = any(one.search for one in self.study.candidates)
+        return Cluster(self.project.ray) if self.project.ray and searches else Here()
 
     def _refitted(self, writer: Writer, held: list[str]) -> dict[str, Index]:
         steps = (embedding_step(self.project, name) for name in self.study.inputs)

@@ -76,7 +76,7 @@ def needed_for(steps: Mapping[str, Step], names: Collection[str], manifest: Mani
 
 def bring_up_to_date(step: Step, refresh: bool = False) -> Outcome:
     started = time.monotonic()
-    with writing(step.project.root) as writer:
+    with writing(step.project.root, step.project.bucket) as writer:
         writer.retain(step.project.names)
         for name in filter(writer.manifest.outdated, step.upstream):
             raise ReelfuseError(f"It reads '{name}', which is not up to date. Materialize that first.")

@@ -71,7 +71,16 @@ class JoinedStep(EmbeddingStep):
                 withheld = examples.ids[examples.splits == "train"].tolist()
         table, train = inputs.of_several(writer, indexes, withheld), self.train_query(writer, held)
         stage = _JoinedStage(
-            writer, self.project.folder, asset, encoder, table, train, None, indexes, fit, examples
+            writer,
+            self.project.folder,
+            asset,
+            encoder,
+            table,
+            train,
+            None,
+            indexes,
+            fit=fit,
+            examples=examples,
         )
         return stage.make(), len(withheld)
 

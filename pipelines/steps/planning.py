@@ -23,12 +23,11 @@ def pending(db: duckdb.DuckDBPyConnection, writer: Writer, inputs: Path, fingerp
     return writer.write_query(db, f"SELECT hash, value FROM {table} WHERE {wanted}")
 
 
-def sample(pending: Path, size: int) -> list[Item]:
-    """A hash is as good as a random number, and the same in every run."""
+def sample(rows: str, size: int) -> list[Item]:
+    """Of a table expression. A hash is as good as a random number, and the same in every run."""
     with duckdb.connect() as db:
-        return [
-            Item(*row) for row in db.sql(f"FROM {parquet(pending)} ORDER BY hash LIMIT {size}").fetchall()
-        ]
+        found = db.sql(f"SELECT hash, value FROM {rows} ORDER BY hash LIMIT {size}").fetchall()
+    return list(map(Item._make, dict(found).items()))
 
 
 def index(db: duckdb.DuckDBPyConnection, writer: Writer, inputs: Path, failures: dict[str, BadInput]) -> Path:

@@ -146,6 +146,23 @@ def test_under_folds_the_network_is_trained_again_without_the_held_out_rows(fold
     assert "has learnt the train rows" in (folder.path / "report.md").read_text()
 
 
+def test_without_dev_rows_a_second_experiment_has_the_first_ones_stand_ins_or_is_refused(folder):
+    shop(folder, 200).table(None).build()
+    rows = records(folder.store.sql("FROM items"))
+    folder.rows(
+        [
+            row | {"split": "train", "kind": "pq"[n % 2], "text": row["text"] * (n % 7 > 0)}
+            for n, row in enumerate(rows)
+        ]
+    )
+    folder.table(None, PROJECT + LOOKING).build()
+    query = "SELECT DISTINCT id FROM predictions WHERE split = 'dev' AND experiment = '{}'"
+    first, second = (set(folder.sql(query.format(name))) for name in ("reading", "labels"))
+    assert first == {(one,) for (one,) in second if int(one) % 7}
+    with pytest.raises(ReelfuseError, match="needs dev rows of its own"):
+        folder.table(None, PROJECT + LOOKING.replace('"label"', '"kind"')).build()
+
+
 def test_words_are_painted_in_order_from_their_own_values_and_a_row_may_lack_either_side(folder):
     shop(folder, 1)
     texts = ["hinge tape hinge", "tape " * 500, "", "brush"]

@@ -92,6 +92,9 @@ def test_one_item_may_lack_a_modality_and_a_bad_row_says_why(films, monkeypatch)
         (["other.csv", "--output", "other.csv"], "names the table itself"),
     ]:
         assert message in films.cli(*ask, *arguments, ok=False)
+    films.edit("reelfuse.toml", 'target = "genres"', 'target = "cast"')
+    assert "settings of 'genres' have changed" in films.cli(*ask, "--plot", "A ghost.", ok=False)
+    films.edit("reelfuse.toml", 'target = "cast"', 'target = "genres"')
     films.edit("reelfuse.toml", 'encoder = "text"', 'encoder = "text"\npooling = "cls"')
     assert "settings of 'plot_minilm' have changed" in films.cli(*ask, "--plot", "A ghost.", ok=False)
 
@@ -145,6 +148,37 @@ def test_fitted_encoders_a_graph_and_a_file_of_word_vectors_travel_with_the_mode
     )
     with pytest.raises(ReelfuseError, match="Row 1 has 'soon' as its year, where the model had BIGINT"):
         pipeline.predict({"year": "soon"})
+
+
+def test_a_few_new_cells_mean_what_they_would_have_in_the_dataset(folder):
+    names = ["Doe, Jane|Roe, Ann", "Poe, Al"]
+    rows = [
+        {"sku": n, "id": n % 3, "by": names[n % 2], "price": 1000 + n, "note": "ok", "y": "ab"[n % 2]}
+        for n in range(60)
+    ]
+    folder.rows(rows).table(
+        None,
+        """id = "sku"
+        lists = "by"
+        [embeddings]
+        facts = { dataset = "items", column = ["by", "price", "source_id", "note"], encoder = "tabular" }
+        [experiments.e]
+        inputs = "facts"
+        target = "y"
+        models = "single"
+        options.single.model = "logistic"
+        """,
+    ).build()
+    pipeline = prediction.load(folder.path, "e")
+
+    def chance(**item):
+        return pipeline.predict((item,))["p_a"][0].as_py()
+
+    assert chance(by="Poe, Al") == chance(by=["Poe, Al"], price="NA", note=float("nan")) < 0.2
+    assert chance(price="1020,5") == chance(price=1020.5) != chance(price=1020)
+    assert_as_stored(pipeline.predict(rows), stored(folder, "e", "single", "facts"), 1e-6)
+    with pytest.raises(ReelfuseError, match=r"has '2\.330' as its price"):
+        pipeline.predict(folder.write("new.csv", "price\n2.330\n"))
 
 
 def test_an_item_is_painted_by_the_same_network_before_it_is_read(folder, tmp_path):

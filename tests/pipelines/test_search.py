@@ -51,7 +51,7 @@ def test_similar_gives_the_exact_neighbours_by_one_embedding_several_or_a_fused_
     }
     assert "The " in films.cli("similar", every[0])
     for arguments, message in [
-        (["1"], "No embedding has a vector for the id '1'"),
+        (["1"], "No embedding of vectors has the id '1'"),
         (["0001", "--by", "plot"], "Choose from: plot_minilm, poster_resnet, genres"),
         (["0001", "--where", "yaer > 1"], "yaer"),
     ]:

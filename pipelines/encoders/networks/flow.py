@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipelines.encoders.networks.loading import loading
-from pipelines.extras import needing
 from pipelines.runtime.graphs import Built
+from store.errors import needing
 
 # Named, since a library's default may move on to other weights.
 RAFT = {"raft": ("raft_large", "C_T_SKHT_V2"), "raft_small": ("raft_small", "C_T_V2")}

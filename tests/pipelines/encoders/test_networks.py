@@ -22,6 +22,7 @@ from pipelines.demo import films
 from pipelines.encoders import tokenizer, weights
 from pipelines.runtime import engines, graphs
 from pipelines.runtime.fidelity import cosines
+from pipelines.runtime.replicas import TorchEngine
 from store import ReelfuseError
 from tests.projects import MINILM, RESNET, embedding
 
@@ -268,11 +269,11 @@ def test_torch_with_a_gpus_padded_batches_gives_the_same_vectors(folder, encoder
     shutil.rmtree(folder.path / "data")
 
     def torch_engine(model):
-        engine = engines.TorchEngine(model.built, "cuda" if torch.cuda.is_available() else "cpu")
+        engine = TorchEngine(model.built, engines.torch_devices())
         engine.likes_large_batches, engine.precisions = True, ["bfloat16", "float32"]
         return engine
 
-    monkeypatch.setattr(f"pipelines.encoders.{encoder}.best_engine", torch_engine)
+    monkeypatch.setattr("pipelines.encoders.quantizable.best_engine", torch_engine)
     assert_faithful(encoded(folder, encoder, model), expected)
 
 
@@ -287,3 +288,23 @@ def test_a_model_that_tracing_gets_wrong_runs_on_torch():
     )
     [(_, vectors)] = engine.run([(None, examples[1])], "float32")
     assert (vectors == 3).all()
+
+
+def test_every_device_gets_batches_and_one_that_does_not_fit_is_halved():
+    seen = []
+
+    class Small(torch.nn.Module):
+        def forward(self, x):
+            seen.append((id(self), len(x)))
+            if len(x) > 3:
+                raise torch.OutOfMemoryError
+            return 2 * x
+
+    batches = [(n, (np.full((n, 2), n, np.float32) + np.arange(n)[:, None],)) for n in (10, 1, 7, 12, 2)]
+    engine = TorchEngine(graphs.Built(Small(), {}, [], 1), ["cpu", "cpu"])
+    for (tag, (rows,)), (same, vectors) in zip(batches, engine.run(batches, "float32"), strict=True):
+        assert (tag, (2 * rows).tolist()) == (same, vectors.tolist())
+    assert len({replica for replica, _ in seen}) == 2
+    seen.clear()
+    list(engine.run(batches, "float32"))
+    assert max(rows for _, rows in seen) <= 3
