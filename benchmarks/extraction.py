@@ -1,45 +1,64 @@
-"""A table to stored vectors, as whole commands, beside sentence-transformers and timm."""
+"""A table to stored vectors, as whole commands, beside the peers."""
 
-import sys
+import re
+from pathlib import Path
 
 import numpy as np
+import tomlkit
+from PIL import Image
 
 import store
-from benchmarks.harness import BERT, PEERS, REELFUSE, RESNET, bench, report, timed
+from benchmarks.harness import MODELS, PEERS, REELFUSE, bench, peer_python, report, timed
 from pipelines.encoders import weights
 from pipelines.runtime.fidelity import cosines
 
-WORK = {"plots": ("sentence-transformers", BERT), "posters": ("timm", RESNET)}
+TEXT = ["torch", "torch, half", "onnx", "openvino", "fastembed", "onnx int8", "openvino int8"]
+PICTURES = ["torch", "torch, half", "Ray Data", "Pixeltable"]
+LARGE = "large"
 
-with bench(__doc__) as b:
-    ids = [film["imdb_id"] for film in b.films]
-    report("work", "command", "seconds", "rows/s", "ratio", "mean / worst cosine", "peak MB")
-    for work, (peer, model) in WORK.items():
-        weights.resolve(model, None, b.scratch, {}).folder()  # No download is timed.
-        folder = b.project(f"{work}-peer")
-        script = PEERS / f"{work}.py"
-        theirs = timed(sys.executable, script, "movies.csv", model, "out.npy", cwd=folder)
-        expected = np.load(folder / "out.npy")
-        report(
-            work,
-            peer,
-            f"{theirs.seconds:.1f}",
-            f"{len(ids) / theirs.seconds:.1f}",
-            "1",
-            "",
-            f"{theirs.peak_mb:,.0f}",
-        )
 
-        for state in ("first use of the model", "graph cached"):
-            folder = b.project(f"{work}-{state}")
-            ours = timed(REELFUSE, "run", work, cwd=folder)
-            similar = cosines(store.open(folder).matrix(work, ids), expected)
-            report(
-                work,
-                f"reelfuse, {state}",
-                f"{ours.seconds:.1f}",
-                f"{len(ids) / ours.seconds:.1f}",
-                f"{theirs.seconds / ours.seconds:.2f}×",
-                f"{similar.mean():.5f} / {similar.min():.5f}",
-                f"{ours.peak_mb:,.0f}",
+def enlarged(films, folder):
+    folder.mkdir()
+    for film in films:
+        picture, path = Image.open(film["poster"]).convert("RGB"), folder / Path(film["poster"]).name
+        picture.resize((round(2000 * picture.width / picture.height), 2000)).save(path, quality=90)
+        yield film | {"poster": str(path)}
+
+
+def commands(b, title, films):
+    """Yields each command's name, its run and its vectors."""
+    encoder, column, model = MODELS["resnet" if title == LARGE else title]
+    weights.resolve(model, None, b.scratch, {}).folder()  # No download is timed.
+    folder = b.project(f"{title}-peers", films)
+    for how in TEXT if encoder == "text" else PICTURES:
+        command = [peer_python(), PEERS / f"{column}s.py", "movies.csv", model, how]
+        if how.startswith(("onnx", "openvino")):
+            timed(*command, "prepare", cwd=folder)
+        yield how, timed(*command, cwd=folder), np.load(folder / "out.npy")
+    for precision in ["faithful", *["int8"] * (title in ("bert", "minilm", "resnet"))]:
+        for state in ("first use", "graph cached"):
+            folder = b.project(f"{title}-{precision}-{state}", films)
+            settings = tomlkit.parse((folder / "reelfuse.toml").read_text())
+            settings["embeddings"][f"{column}s"].update(model=model, precision=precision)
+            (folder / "reelfuse.toml").write_text(tomlkit.dumps(settings))
+            run = timed(REELFUSE, "run", f"{column}s", cwd=folder)
+            yield f"reelfuse {precision}, {state}", run, store.open(folder).matrix(f"{column}s")
+
+
+with bench(__doc__, ["bert", "minilm", "resnet", "vgg", "siglip", LARGE]) as b:
+    report(
+        "work", "command", "seconds", "ratio", "rows/s once loaded", "ratio", "mean / worst cosine", "peak MB"
+    )
+    for title in b.parts:
+        films, first = list(enlarged(b.films, b.scratch / LARGE)) if title == LARGE else b.films, None
+        for name, run, vectors in commands(b, title, films):
+            rate = float(re.findall(r"\(([\d,.]+) rows/s", run.output)[-1].replace(",", ""))
+            seconds, slowest, expected = first = first or (run.seconds, rate, vectors)
+            similar = cosines(vectors, expected)
+            times = (
+                f"{run.seconds:.1f}",
+                f"{seconds / run.seconds:.1f}×",
+                f"{rate:,.1f}",
+                f"{rate / slowest:.1f}×",
             )
+            report(title, name, *times, f"{similar.mean():.4f} / {similar.min():.4f}", f"{run.peak_mb:,.0f}")

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from huggingface_hub.constants import HF_HOME
 
-REELFUSE = Path(sys.executable).parent / "reelfuse"
+REELFUSE, DUCKDB = Path(sys.executable).parent / "reelfuse", Path(sys.executable).parent / "duckdb"
 PEERS = Path(__file__).resolve().parent / "peers"
 BERT, RESNET = "google-bert/bert-base-uncased", "timm/resnet50.a1_in1k"
 
@@ -24,6 +24,7 @@ MODELS = {
     "minilm": ("text", "plot", "sentence-transformers/all-MiniLM-L6-v2"),
     "resnet": ("image", "poster", RESNET),
     "vgg": ("image", "poster", "timm/vgg16.tv_in1k"),
+    "dinov2": ("image", "poster", "facebook/dinov2-small"),
     "siglip": ("image", "poster", "google/siglip2-base-patch16-224"),
 }
 PROJECT = """
@@ -63,6 +64,8 @@ class Run:
 class Bench:
     films: list[dict[str, str]]
     scratch: Path
+    parts: list[str]
+    rows: int | None
 
     def project(self, name, films=None, text=BERT, image=RESNET) -> Path:
         folder, films = self.scratch / name, films or self.films
@@ -76,17 +79,19 @@ class Bench:
 
 
 @contextmanager
-def bench(description) -> Iterator[Bench]:
+def bench(description, parts=()) -> Iterator[Bench]:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("table", type=Path, help="a CSV with imdb_id, plot, poster, genres and split")
     parser.add_argument("--rows", type=int, help="take only the first rows")
+    if parts:
+        parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     with arguments.table.open(encoding="utf-8", newline="") as file:
         films = list(csv.DictReader(file))[: arguments.rows]
     for film in films:
         film["poster"] = str(arguments.table.resolve().parent / film["poster"])
-    with _scratch() as scratch:
-        yield Bench(films, scratch)
+    with scratch() as folder:
+        yield Bench(films, folder, getattr(arguments, "parts", []), arguments.rows)
 
 
 @contextmanager
@@ -94,21 +99,33 @@ def data_bench(description) -> Iterator[tuple[Path, Path]]:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder of sample data")
     data = parser.parse_args().data.resolve()
-    with _scratch() as scratch:
-        yield data, scratch
+    with scratch() as folder:
+        yield data, folder
 
 
 @contextmanager
-def _scratch() -> Iterator[Path]:
+def scratch() -> Iterator[Path]:
     """Downloaded models are shared with the user's cache. The cache of compiled graphs starts empty."""
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {
             "HF_HOME": HF_HOME,
             "XDG_CACHE_HOME": f"{scratch}/cache",
             "HF_HUB_DISABLE_TELEMETRY": "1",
+            "NNCF_CI": "1",
+            "PIXELTABLE_HOME": f"{scratch}/pixeltable",
         }
         print(f"On {processor()}\n", flush=True)
         yield Path(scratch)
+
+
+def peer_python() -> Path:
+    """The peers' own environment, which is made at the first need."""
+    folder = PEERS.parents[1] / ".venv" / "peers"
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "-r", PEERS / "requirements.txt"], check=True)
+        (folder / "installed").touch()
+    return folder / "bin/python"
 
 
 def processor() -> str:

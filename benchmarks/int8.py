@@ -1,4 +1,4 @@
-"""What int8 costs in macro F1, beside what its check sees. The check is lifted, so refused models show too."""
+"""What int8 costs in macro F1, beside what its check sees. The check is lifted, to show all."""
 
 import argparse
 from pathlib import Path

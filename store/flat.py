@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from store import parts
+from store import forms, parts
 from store.atomic import replacing
 from store.forms import Array
 from store.hashing import hash_values
@@ -34,6 +34,13 @@ def mapped(
             rows, lengths = (np.load(path, "c").view(np.ndarray) for path in paths)
             return rows, lengths
     return None
+
+
+def as_table(ids: pa.ChunkedArray, rows: Array) -> pa.Table:
+    """An embedding's view, without a copy. In batches, since DuckDB gives each to one thread."""
+    starts = range(0, len(rows), parts.GROUP_ROWS)
+    vectors = [forms.fixed_lists(rows[start : start + parts.GROUP_ROWS]) for start in starts]
+    return pa.table({"id": ids, "vector": pa.chunked_array(vectors)})
 
 
 def collect(root: Path, manifest: Manifest) -> None:

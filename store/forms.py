@@ -42,9 +42,11 @@ def form_of(row: Row) -> Form:
 def to_arrow(form: Form, rows: Sequence[Any] | Array) -> pa.Array:
     match form.kind:
         case "dense":
-            return _vectors(np.asarray(rows, np.float32))
+            return fixed_lists(np.asarray(rows, np.float32))
         case "sequence":
-            return pa.ListArray.from_arrays(_offsets(rows), _vectors(np.concatenate(rows, dtype=np.float32)))
+            return pa.ListArray.from_arrays(
+                _offsets(rows), fixed_lists(np.concatenate(rows, dtype=np.float32))
+            )
         case "tokens":
             return pa.ListArray.from_arrays(_offsets(rows), np.concatenate(rows, dtype=np.int32))
         case "pixels":
@@ -86,7 +88,7 @@ def magnitudes(form: Form, column: pa.Array) -> Array:
     return abs(rows).sum(1) if form.kind == "sparse" else np.maximum(rows.max(1), -rows.min(1))
 
 
-def _vectors(matrix: Array) -> pa.Array:
+def fixed_lists(matrix: Array) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), matrix.shape[1])
 
 

@@ -1,5 +1,6 @@
 """Reading a store. A reader takes no lock, and each call sees the latest commit."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from store.forms import Array
 
 FOLDER = "data"
+COMPARING = r"(?i)\b(nearest|neighbours|array_\w*(similarity|distance|product))\s*\("
 
 
 class Store:
@@ -30,12 +32,19 @@ class Store:
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Run a query over the views. Finish with `.fetchall()`, `.df()` or `.to_arrow_table()`."""
-        statements = views.statements(self.root, self.manifest)
+        statements = views.statements(self.root, manifest := self.manifest)
         if self._session is None or self._session[0] != statements:
             db = duckdb.connect()
             db.execute("; ".join(statements))
             self._session = statements, db
-        return self._session[1].cursor().sql(query, params=params)
+        cursor, words = self._session[1].cursor(), set(re.findall(r"\w+", query.lower()))
+        # A query that compares vectors reads them all, and Parquet's lists are slow to decode.
+        for name in words & manifest.embeddings.keys() if re.search(COMPARING, query) else []:
+            if found := self.flat(entry := manifest.embeddings[name]):
+                from store.flat import as_table
+
+                cursor.register(name, as_table(self.rows(entry, None)[1]["id"], found[0]))
+        return cursor.sql(query, params=params)
 
     def ids(self, name: str | Index) -> list[str]:
         """The ids that have a vector in this embedding, in the order of `matrix(name)`."""

@@ -39,7 +39,7 @@ SHARED_VIEWS = {
 # `query_table` looks a view up by its name when the macro is called.
 MACROS = [
     """CREATE MACRO nearest(embedding, query, k := 10) AS TABLE
-    SELECT id, list_cosine_similarity(vector::FLOAT[], query::FLOAT[]) AS similarity
+    SELECT id, array_cosine_similarity(vector, cast_to_type(query, vector)) AS similarity
     FROM query_table(embedding) ORDER BY similarity DESC, id LIMIT k""",
     """CREATE MACRO neighbours(embedding, item, k := 10) AS TABLE
     WITH own AS (

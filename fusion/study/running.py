@@ -100,14 +100,19 @@ class Run:
         return Comparison(self.writer.root, fits, self.examples, metric)
 
     def _control(self, compared: Comparison) -> list[Candidate]:
-        """The best fusion on the best input alone. Without it, a better model would pass for fusion."""
+        """The best fusion on its best input alone, and on any that no model has had alone.
+
+        Without these, a better model, or one good input, would pass for fusion.
+        """
         known = {(one.name, "+".join(one.inputs)): one for one in self.study.candidates}
         ranked = [known[key] for key in next(iter(compared.rankings.values()))]
         fused = next((one for one in ranked if len(one.inputs) > 1), None)
-        alone = next((one.inputs for one in ranked if len(one.inputs) == 1), None)
-        if not fused or not alone or (fused.name, alone[0]) in known:
+        if not fused:
             return []
-        return [Candidate(fused.name, self._searched(fused), alone, noise=fused.noise)]
+        alone = [one.inputs[0] for one in ranked if len(one.inputs) == 1 and one.inputs[0] in fused.inputs]
+        names = [*alone[:1], *(name for name in fused.inputs if name not in alone)]
+        wanted = (name for name in names if (fused.name, name) not in known)
+        return [Candidate(fused.name, self._searched(fused), [name], noise=fused.noise) for name in wanted]
 
     def _metric(self) -> str:
         kind = self.examples.task.kind

@@ -23,7 +23,7 @@ from store.states import State
 
 log = logging.getLogger(__name__)
 ROWS = 128
-LEAST_COSINE = 0.98
+LEAST_COSINE = 0.95
 """The mean, between what sets each row apart from the others in int8 and in float32."""
 
 

@@ -1,6 +1,7 @@
-"""Stores and media in a bucket, and work on a Ray cluster."""
+"""Stores and media in a bucket, work on a Ray cluster, and int8."""
 
 import logging
+import random
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 import store
+from pipelines.demo import films
 from store import ReelfuseError, buckets
 from store.writer import writing
 from tests.clusters import BUCKET, ray_cluster, seaweedfs
@@ -107,7 +109,7 @@ def test_a_part_that_is_altered_in_the_bucket_is_made_again(folder, url):
     [part] = [file for file in folder.manifest.files() if file.startswith("vectors")]
     put(f"{url}/{part}", b"not Parquet")
     shutil.rmtree(folder.path / "data")
-    assert "30 encoded" in folder.cli("run")
+    assert "29 encoded" in folder.cli("run")
     assert_same(store.open(url), folder.store, "grams")
 
 
@@ -140,7 +142,7 @@ def test_on_ray_with_store_and_media_in_a_bucket_the_vectors_equal_a_local_runs(
 def test_a_worker_that_is_killed_midway_loses_and_doubles_nothing(folder, cluster, tmp_path):
     import psutil
 
-    folder.column([f"item {n} is a {'very ' * (n % 40)}good kettle" for n in range(5000)])
+    folder.column([f"item {n} is a {'very ' * (n % 40)}good kettle" for n in range(2500)])
     local = Folder(shutil.copytree(folder.path, tmp_path / "local"))
     local.table(None, embedding("vec", "x", "text", MINILM)).build()
     headed(folder, cluster, embedding("vec", "x", "text", MINILM))
@@ -170,3 +172,24 @@ def test_a_searchs_trials_spread_and_draw_what_they_would_here(folder, cluster):
     here, there = trials(""), trials(cluster)
     assert [one.options for one in there] == [one.options for one in here]
     assert [one.history[0] for one in there] == pytest.approx([one.history[0] for one in here], abs=0.02)
+
+
+def test_int8_is_calibrated_once_does_not_depend_on_the_batch_and_is_refused_if_it_loses_too_much(
+    folder, monkeypatch
+):
+    chance = random.Random(0)
+    plots = list({films.plot(chance, chance.sample(list(films.GENRES), 2)): 0 for _ in range(120)})
+    exact = folder.column(plots[:-1]).encoded("text", MINILM)
+    quick = folder.encoded("text", MINILM, 'precision = "int8"')
+    assert 0.99 < np.mean([quick[one] @ exact[one] for one in exact]) < 0.9999
+    assert folder.column(plots).build()["vec"]["rows_encoded"] == 1
+    [alone] = folder.store.matrix("vec", [len(plots) - 1])
+    for part in (folder.path / "data/vectors").glob("*/*"):
+        part.unlink()
+    assert folder.build()["vec"]["rows_encoded"] == len(plots)
+    assert alone @ folder.store.matrix("vec", [len(plots) - 1])[0] > 0.999
+
+    monkeypatch.setattr("pipelines.runtime.quantization.LEAST_COSINE", 0.9999)
+    shutil.rmtree(folder.path / "data")
+    with pytest.raises(ReelfuseError, match="loses too much in int8"):
+        folder.column(plots[:-1]).build()

@@ -160,3 +160,19 @@ def test_the_store_hands_out_arrow_pandas_polars_and_a_torch_dataset(folder):
     assert np.array_equal(batch["x"]["text"], store.matrix("text", batch["id"]))
     assert np.array_equal(batch["x"]["words"], store.matrix("words", batch["id"]))
     assert [dev.labels[column] for column in batch["y"].argmax(1)] == ["tape", "hinge", "hinge", "brush"]
+
+
+def test_the_flat_cache_gives_the_parts_vectors_follows_edits_and_cannot_be_written_through(
+    folder, monkeypatch
+):
+    monkeypatch.setattr("store.flat.LEAST_BYTES", 0)
+    vectors = np.random.default_rng(0).normal(size=(50, 3)).astype(np.float32)
+    points(folder, vectors).build()
+    for kept in (range(50), range(49, 5, -2)):
+        folder.rows([{"id": n, "split": "train"} for n in kept]).build()
+        folder.store.matrix("v")[:] = 0
+        assert np.array_equal(folder.store.matrix("v"), vectors[kept])
+        expected = [str(n) for n in np.argsort(-cosines(vectors, 7)) if n in kept][1:11]
+        assert ids(search.similar(folder.path, "7")) == expected
+        assert [one for one, _ in folder.sql("FROM neighbours('v', '7')")] == expected
+        assert len(list((folder.path / "data/.cache/flat").iterdir())) == 2

@@ -1,0 +1,28 @@
+"""Every timing of docs/benchmarks.md that needs only the sample data, one after the other."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("data", type=Path, help="the folder of sample data")
+parser.add_argument("--texts", type=int, default=1500, help="how many plots the peers and reelfuse encode")
+parser.add_argument("--pictures", type=int, default=400, help="and how many posters")
+arguments = parser.parse_args()
+films = arguments.data / "movies/movies.csv"
+for name, *options in [
+    ["extraction", films, "--rows", arguments.texts, "--parts", "bert", "minilm"],
+    ["extraction", films, "--rows", arguments.pictures, "--parts", "resnet", "vgg", "siglip", "large"],
+    ["overhead", films],
+    ["interfaces", films],
+    ["vectors", "--index"],
+    ["scale"],
+    ["epochs", films, "--rows", 2500],
+    ["words", arguments.data],
+    ["recordings", arguments.data],
+    ["reruns", films],
+    ["memory", films],
+]:
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *map(str, options)], check=True)
