@@ -115,9 +115,9 @@ def resampled(metric: str, runs: list[Scored], groups: Matrix, seed: int) -> Mat
     if groups.max() + 1 < LEAST_GROUPS:
         return np.full(SAMPLES, np.nan)
     compute = METRICS[metric].compute
-    values = np.concatenate(
-        [[compute(run, w) for run in runs] for w in _weights(groups, runs[0].truth.size)], 1
-    )
+    # A count of predictions is a product with the weights. A curve needs a weight for each cell.
+    cells = len(groups) if METRICS[metric].decided else runs[0].truth.size
+    values = np.concatenate([[compute(run, w) for run in runs] for w in _weights(groups, cells)], 1)
     drawn = np.random.default_rng(seed).integers(len(runs), size=values.shape)
     return np.take_along_axis(values, drawn, 0).mean(0)
 

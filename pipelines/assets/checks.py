@@ -9,6 +9,7 @@ from fusion.study import leaks
 from pipelines.markdown import plain
 from pipelines.steps import Step
 from store import Store, forms, parts
+from store.atomic import replacing
 from store.quoting import identifier
 
 MIN_COVERAGE = 0.95
@@ -63,8 +64,19 @@ def finite_vectors(step: Step, store: Store) -> dg.AssetCheckResult:
     """No stored vector holds NaN or infinity."""
     manifest = store.manifest
     vectors = manifest.vectors[manifest.embeddings[step.name].fingerprint]
-    blocks = parts.blocks(store.root, vectors) if vectors.form.kind not in ("tokens", "pixels") else []
-    broken = sum(np.count_nonzero(~np.isfinite(forms.magnitudes(vectors.form, rows))) for _, rows in blocks)
+    # A part that has passed is not read again until its file is touched.
+    passed, broken = store.root / ".cache" / "finite" / manifest.embeddings[step.name].fingerprint, 0
+    known = set(passed.read_text().split() if passed.exists() else [])
+    stamps = {one.file: f"{one.file}:{(store.root / one.file).stat().st_ctime_ns}" for one in vectors.parts}
+    if vectors.form.kind not in ("tokens", "pixels"):
+        new = vectors.model_copy(
+            update={"parts": [part for part in vectors.parts if stamps[part.file] not in known]}
+        )
+        magnitudes = (forms.magnitudes(vectors.form, rows) for _, rows in parts.blocks(store.root, new))
+        broken = sum(int(np.count_nonzero(~np.isfinite(some))) for some in magnitudes)
+    if not broken:
+        with replacing(passed) as draft:
+            draft.write_text(" ".join(stamps.values()))
     return dg.AssetCheckResult(passed=not broken, description=f"{broken:,} vectors are not finite")
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import charset_normalizer
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.sources.reading import ROW
@@ -120,15 +121,14 @@ def _rows(path: Path, delimiter: str, header: int, width: int, quoting: int) -> 
         reader = csv.reader(file, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)  # type: ignore[arg-type]
         try:
             for number, row in enumerate(reader, 1):
-                cells = [cell.strip() or None for cell in row]
-                if number <= header or not any(cells):
+                if number <= header or not any(map(str.strip, row)):
                     continue
-                if len(cells) < width or any(cells[width:]):
+                if len(row) != width and (len(row) < width or any(map(str.strip, row[width:]))):
                     raise ReelfuseError(
-                        f"Row {number} has {len(cells)} cells, and the header has {width}. "
+                        f"Row {number} has {len(row)} cells, and the header has {width}. "
                         f"A cell that holds {delimiter!r} or a line break needs double quotes around it."
                     )
-                yield [*cells[:width], number]
+                yield [*row[:width], number]
         except csv.Error as error:
             raise csv.Error(f"Row {number + 1} cannot be read ({error}). Check its double quotes.") from error
 
@@ -139,7 +139,10 @@ def _copy(rows: Iterator[list[object]], names: list[str], draft: Path) -> None:
         draft, schema, compression="none", use_dictionary=False, write_statistics=False
     ) as out:
         while batch := list(islice(rows, BATCH)):
-            out.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
+            *texts, numbers = zip(*batch, strict=True)
+            trimmed = (pc.utf8_trim_whitespace(pa.array(column, pa.string())) for column in texts)
+            cells = (pc.if_else(pc.equal(column, ""), None, column) for column in trimmed)
+            out.write_table(pa.table([*cells, numbers], schema=schema))
 
 
 def _typed(db: duckdb.DuckDBPyConnection, table: str, column: str) -> str:
