@@ -8,7 +8,7 @@ from pathlib import Path
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the folder of sample data")
 parser.add_argument("--texts", type=int, default=1500, help="how many plots the peers and reelfuse encode")
-parser.add_argument("--pictures", type=int, default=400, help="and how many posters")
+parser.add_argument("--pictures", type=int, default=300, help="and how many posters")
 arguments = parser.parse_args()
 films = arguments.data / "movies/movies.csv"
 for name, *options in [
@@ -16,9 +16,11 @@ for name, *options in [
     ["extraction", films, "--rows", arguments.pictures, "--parts", "resnet", "vgg", "siglip", "large"],
     ["overhead", films],
     ["interfaces", films],
-    ["vectors", "--index"],
+    ["vectors"],
+    ["vectors", "--rows", 100_000, "--index"],
     ["scale"],
-    ["epochs", films, "--rows", 2500],
+    ["epochs", films, "--parts", "words", "tokens"],
+    ["epochs", films, "--rows", 2000, "--parts", "posters", "squares"],
     ["words", arguments.data],
     ["recordings", arguments.data],
     ["reruns", films],

@@ -12,6 +12,7 @@ import store
 from benchmarks.harness import REELFUSE, bench, report, timed
 from benchmarks.peers import training as plain
 from fusion.stored import Examples
+from fusion.training import MIN_STEPS_PER_EPOCH
 from pipelines.encoders.words import words_of
 
 EMBEDDINGS = """
@@ -25,6 +26,7 @@ squares = { dataset = "movies", column = "poster", encoder = "pixels", size = [2
 
 def ours(model, examples):
     """The second epoch's seconds. The first also builds kernels."""
+    assert (examples.splits == "train").sum() >= MIN_STEPS_PER_EPOCH * model.batch_size, "Use more rows."
     ends = []
     rows = (examples.rows(split) for split in ("train", "dev"))
     model.changed(epochs=2).learn(examples.task, *rows, lambda _: ends.append(time.perf_counter()))
@@ -65,7 +67,7 @@ def theirs(model, reader, examples, cells, read, workers):
     return next(itertools.islice(each, 1, None))
 
 
-with bench(__doc__) as b:
+with bench(__doc__, ["words", "tokens", "posters", "squares"]) as b:
     folder, chance = b.project("epochs"), np.random.default_rng(0)
     settings = (folder / "reelfuse.toml").read_text().partition("[embeddings")[0]
     (folder / "reelfuse.toml").write_text(settings + EMBEDDINGS)
@@ -85,7 +87,7 @@ with bench(__doc__) as b:
         "squares": plain.pictures(227, 227),
     }
     report("model", "input", "plain, s", "reelfuse, s", "ratio")
-    for name, source, model, reader in cases(len(ids)):
+    for name, source, model, reader in (case for case in cases(len(ids)) if case[1] in b.parts):
         examples = Examples.load(films, [source], ["genres"])
         cells = {
             film["imdb_id"]: film["plot" if source in ("words", "tokens") else "poster"] for film in b.films

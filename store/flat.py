@@ -45,7 +45,7 @@ def as_table(ids: pa.ChunkedArray, rows: Array) -> pa.Table:
 
 def collect(root: Path, manifest: Manifest) -> None:
     current = {path for one in manifest.embeddings.values() for path in _paths(root, manifest, one)}
-    for path in set((root / ".cache" / "flat").glob("*.npy")) - current:
+    for path in set((root / ".cache" / "flat").glob("*")) - current:
         path.unlink(missing_ok=True)
 
 

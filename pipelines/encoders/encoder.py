@@ -88,6 +88,10 @@ class Encoder(BaseModel):
             **settings,
         }
 
+    def differences(self, context: Context, recorded: dict[str, Any]) -> list[str]:
+        """In what it is no longer the encoder that had this identity."""
+        return [key for key, value in self.identity(context).items() if recorded.get(key) != value]
+
     @abstractmethod
     def sessions(self, context: Context, fingerprint: str) -> list[Session]:
         """The ways to run on this machine, from the fastest to the float32 reference."""

@@ -96,8 +96,7 @@ class _Frozen(Stage):
         if not self.link.identities:
             return super()._identity(context)
         recorded = self.link.identities[self.number]
-        now = {} if self.link.is_lookup else self.encoder.identity(context)
-        if changed := [key for key, value in now.items() if recorded.get(key) != value]:
+        if not self.link.is_lookup and (changed := self.encoder.differences(context, recorded)):
             raise ReelfuseError(
                 f"Its encoder is not the one that the store was made with: its {changed[0]} differs. "
                 "Put that back, or bring the project up to date with `reelfuse run`."

@@ -47,7 +47,9 @@ def calibrated(model: Model, sessions: Callable[[Engine], list[Session]], sample
     exact = _Recording(_graph(model), model.traced[1])
     reference = sessions(exact)[-1]
     fidelity.vectors(reference, sample[::2])
-    state = {"batches": list(map(list, exact.batches))}
+    # A row at a time and sorted, since pictures reach their batches in whatever order they are decoded.
+    rows = [[tensor[n : n + 1] for tensor in batch] for batch in exact.batches for n in range(len(batch[0]))]
+    state = {"batches": sorted(rows, key=lambda row: row[0].tobytes())}
     expected = fidelity.vectors(reference, sample[1::2])
     if len(expected) < fidelity.ENOUGH:
         raise ReelfuseError(

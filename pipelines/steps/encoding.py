@@ -20,7 +20,7 @@ from store.buckets import is_object
 from store.hashing import hash_rows_sql, hash_values
 from store.manifest import Index
 from store.quoting import parquet
-from store.writer import Shelf, Writer, fingerprint
+from store.writer import Writer, fingerprint
 
 MEMORY = "256MB"
 # A few long recordings are as much work as many pictures, and as well worth a faster number format.
@@ -161,16 +161,9 @@ class Stage:
         if self.ray and self.encoder.takes in ("text", "files"):
             from pipelines.steps import spreading
 
-            cluster, writer, started = Cluster(self.ray), self.writer, time.monotonic()
-            state, bucket = (
-                context.state.read_bytes() if context.state else None,
-                writer.remote.url if writer.remote else None,
-            )
-            shelf, pins = Shelf(writer.root, writer.scratch), writer.manifest.pins
-            job = spreading.Job(
-                self.encoder, identity, self.folder, pins, state, sample, total_work, shelf, bucket
-            )
-            failures = spreading.extract(writer, cluster, job, self._items(pending), total, self.name)
+            job = spreading.Job.of(self.writer, self.encoder, context, identity, sample, total_work)
+            cluster, started = Cluster(self.ray), time.monotonic()
+            failures = spreading.extract(self.writer, cluster, job, self._items(pending), total, self.name)
             how, figures = f"on {cluster.width} Ray workers", {}
         else:
             sessions = self.encoder.sessions(context, fingerprint(identity))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tqdm import tqdm
 
@@ -38,6 +38,31 @@ class Job:
     work: int
     shelf: Shelf
     remote: str | None
+
+    @classmethod
+    def of(
+        cls,
+        writer: Writer,
+        encoder: Encoder,
+        context: Context,
+        identity: dict[str, Any],
+        sample: list[Item],
+        work: int,
+    ) -> Self:
+        state = context.state.read_bytes() if context.state else None
+        shelf, remote = Shelf(writer.root, writer.scratch), writer.remote.url if writer.remote else None
+        return cls(encoder, identity, context.folder, dict(context.pins), state, sample, work, shelf, remote)
+
+    def session(self, folder: Path) -> Session:
+        """On a worker, whose model files and code have to be the driver's."""
+        (state := folder / "state").write_bytes(self.state or b"")
+        context = Context(self.folder, Store(folder), self.pins, folder, state)
+        if changed := self.encoder.differences(context, self.identity):
+            raise ReelfuseError(
+                f"The encoder's {changed[0]} is not the same there. Copy it, or upgrade reelfuse."
+            )
+        sessions = self.encoder.sessions(context, fingerprint(self.identity))
+        return fidelity.fastest_faithful(sessions, self.sample, self.work)
 
 
 @dataclass
@@ -88,9 +113,7 @@ def _encode(job: Job, rows: list[tuple[str, Any]]) -> Done:
         shelf = Shelf(folder, folder) if job.remote else job.shelf
         if key not in _loaded:
             _loaded.clear()
-            (state := folder / "state").write_bytes(job.state or b"")
-            sessions = job.encoder.sessions(Context(job.folder, Store(folder), job.pins, folder, state), key)
-            _loaded[key] = fidelity.fastest_faithful(sessions, job.sample, job.work)
+            _loaded[key] = job.session(folder)
         session, done, started = _loaded[key], Done(len(rows)), time.monotonic()
 
         def keep(form: Form, hashes: list[str], column: Any) -> None:
