@@ -44,4 +44,5 @@ test: lint browser
 
 test-full: lint browser .venv/extras/installed .venv/seaweedfs/bin/weed
 	$(PYTEST) -m 'not live and not extras'
-	.venv/extras/bin/python -m pytest -m extras
+	.venv/extras/bin/python -m pytest -m extras tests/pipelines/encoders
+	.venv/extras/bin/python -m pytest -m extras --ignore tests/pipelines/encoders

@@ -15,6 +15,7 @@ from pipelines.runtime.fidelity import cosines
 TEXT = ["torch", "torch, half", "onnx", "openvino", "fastembed", "onnx int8", "openvino int8"]
 PICTURES = ["torch", "torch, half", "Ray Data", "Pixeltable"]
 LARGE = "large"
+FIRST_USE_ROWS = 5000
 
 
 def enlarged(films, folder):
@@ -28,21 +29,28 @@ def enlarged(films, folder):
 def commands(b, title, films):
     """Yields each command's name, its run and its vectors."""
     encoder, column, model = MODELS["resnet" if title == LARGE else title]
+
+    def chosen(how):
+        return how in b.only or not b.only
+
     weights.resolve(model, None, b.scratch, {}).folder()  # No download is timed.
     folder = b.project(f"{title}-peers", films)
-    for how in TEXT if encoder == "text" else PICTURES:
+    for how in filter(chosen, TEXT if encoder == "text" else PICTURES):
         command = [peer_python(), PEERS / f"{column}s.py", "movies.csv", model, how]
         if how.startswith(("onnx", "openvino")):
             timed(*command, "prepare", cwd=folder)
         yield how, timed(*command, cwd=folder), np.load(folder / "out.npy")
     for precision in ["faithful", *["int8"] * (title in ("bert", "minilm", "resnet"))]:
-        for state in ("first use", "graph cached"):
-            folder = b.project(f"{title}-{precision}-{state}", films)
+        for state in ("first use", "graph cached") * chosen(precision):
+            # Tracing takes the same time for any table, so a large one is not encoded twice.
+            timing = state == "graph cached" or len(films) <= FIRST_USE_ROWS
+            folder = b.project(f"{title}-{precision}-{state}", films if timing else films[:200])
             settings = tomlkit.parse((folder / "reelfuse.toml").read_text())
             settings["embeddings"][f"{column}s"].update(model=model, precision=precision)
             (folder / "reelfuse.toml").write_text(tomlkit.dumps(settings))
             run = timed(REELFUSE, "run", f"{column}s", cwd=folder)
-            yield f"reelfuse {precision}, {state}", run, store.open(folder).matrix(f"{column}s")
+            if timing:
+                yield f"reelfuse {precision}, {state}", run, store.open(folder).matrix(f"{column}s")
 
 
 with bench(__doc__, ["bert", "minilm", "resnet", "vgg", "siglip", LARGE]) as b:
@@ -50,7 +58,8 @@ with bench(__doc__, ["bert", "minilm", "resnet", "vgg", "siglip", LARGE]) as b:
         "work", "command", "seconds", "ratio", "rows/s once loaded", "ratio", "mean / worst cosine", "peak MB"
     )
     for title in b.parts:
-        films, first = list(enlarged(b.films, b.scratch / LARGE)) if title == LARGE else b.films, None
+        films, first = b.repeated(b.rows or len(b.films), title not in ("bert", "minilm")), None
+        films = list(enlarged(films, b.scratch / LARGE)) if title == LARGE else films
         for name, run, vectors in commands(b, title, films):
             rate = float(re.findall(r"\(([\d,.]+) rows/s", run.output)[-1].replace(",", ""))
             seconds, slowest, expected = first = first or (run.seconds, rate, vectors)

@@ -66,6 +66,19 @@ class Bench:
     scratch: Path
     parts: list[str]
     rows: int | None
+    only: list[str]
+
+    def repeated(self, rows, posters=True) -> list[dict[str, str]]:
+        """The films over and over. Equal inputs are encoded once, so each gets its round's number."""
+        films = []
+        for n in range(rows):
+            turn, film = n // len(self.films), self.films[n % len(self.films)]
+            films.append(film | {"imdb_id": n, "plot": film["plot"] + f" {turn}" * bool(turn)})
+            if turn and posters:
+                # Bytes after a JPEG's end change its hash and not its picture.
+                (copy := self.scratch / f"{n}.jpg").write_bytes(Path(film["poster"]).read_bytes() + b"%d" % n)
+                films[-1]["poster"] = str(copy)
+        return films
 
     def project(self, name, films=None, text=BERT, image=RESNET) -> Path:
         folder, films = self.scratch / name, films or self.films
@@ -82,7 +95,8 @@ class Bench:
 def bench(description, parts=()) -> Iterator[Bench]:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("table", type=Path, help="a CSV with imdb_id, plot, poster, genres and split")
-    parser.add_argument("--rows", type=int, help="take only the first rows")
+    parser.add_argument("--rows", type=int, help="take only the first rows, or repeat the table to this size")
+    parser.add_argument("--only", nargs="+", default=[], metavar="COMMAND", help="of those that are compared")
     if parts:
         parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
@@ -91,7 +105,7 @@ def bench(description, parts=()) -> Iterator[Bench]:
     for film in films:
         film["poster"] = str(arguments.table.resolve().parent / film["poster"])
     with scratch() as folder:
-        yield Bench(films, folder, getattr(arguments, "parts", []), arguments.rows)
+        yield Bench(films, folder, getattr(arguments, "parts", []), arguments.rows, arguments.only)
 
 
 @contextmanager

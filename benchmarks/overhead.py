@@ -1,7 +1,6 @@
 """How much of a whole command is the model, and how near that comes to a large matrix product."""
 
 import timeit
-from pathlib import Path
 
 import torch
 
@@ -31,18 +30,10 @@ class Recording:
         return self.engine.run(self.batches, precision)
 
 
-def distinct(films, rows, folder):
-    """A byte after a JPEG's end changes its hash and not its picture."""
-    for n in range(rows):
-        film, path = films[n % len(films)], folder / f"{n}.jpg"
-        path.write_bytes(Path(film["poster"]).read_bytes() + str(n).encode())
-        yield film | {"imdb_id": n, "plot": film["plot"] + " ." * (n // len(films)), "poster": str(path)}
-
-
 with bench(__doc__, list(OPERATIONS)) as b:
     square = torch.ones(2048, 2048, dtype=torch.bfloat16)
     peak = 2 * 2048**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=20))
-    films = list(distinct(b.films, b.rows or 25_959, b.scratch))
+    films = b.repeated(b.rows or 25_959)
     folder, some = b.project("whole", films), films[:: len(films) // SAMPLE or 1]
     print(f"A large bfloat16 product runs at {peak / 1e9:,.0f} GFLOP/s.\n")
     report("work", "rows", "the command, s", "the model alone, s", "outside it", "of that product's speed")

@@ -36,7 +36,7 @@ class Feed:
         self._present = torch.tensor(x.present, device=device)
         self._rows_at_once = WHOLE_ROWS_AT_ONCE if any(whole) else len(next(x.chunks())) or 1
         self.vector_widths = [width for width, one in zip(x.widths.values(), whole, strict=True) if not one]
-        room = torch.cuda.mem_get_info()[0] // 4 if device.type == "cuda" else stored.IN_MEMORY_BYTES // 2
+        room = torch.cuda.mem_get_info()[0] // 8 if device.type == "cuda" else stored.IN_MEMORY_BYTES // 2
         fits = len(x) * sum(self.vector_widths) * dtype.itemsize <= room
         self._takers = [
             self._wholes(i, name) if whole[i] else self._vectors(i, fits) for i, name in enumerate(x.sources)

@@ -117,6 +117,9 @@ class Rows:
     def only(self, names: Sequence[str]) -> "Rows":
         return replace(self, x=self.x.only(names))
 
+    def portable(self, kinds: Container[str]) -> "Rows":
+        return replace(self, x=self.x.portable(kinds))
+
 
 def as_inputs(x: Arrays) -> Inputs:
     """Check plain arrays, in which a row of NaN is a missing modality. Nameless ones are numbered."""
@@ -141,9 +144,7 @@ def _matrix(given: Any) -> Any:
         from scipy.sparse import csr_array
 
         return csr_array(given, dtype=np.float32)
-    return (
-        given if isinstance(given, np.memmap) and given.dtype == np.float32 else np.asarray(given, np.float32)
-    )
+    return np.asarray(given, np.float32)
 
 
 def _present(name: str, matrix: Any) -> Matrix:

@@ -2,10 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +12,14 @@ import pyarrow.parquet as pq
 
 from fusion import folds, metrics, saving, stored
 from fusion.estimator import Estimator
-from fusion.inputs import Source
+from fusion.inputs import Rows, Source
 from fusion.models import of_fit
 from fusion.noise import noisy
 from fusion.stored import Examples
 from fusion.study import results, scoring
 from fusion.study.comparison import Comparison
-from fusion.study.plan import Candidate, Spread, Study
+from fusion.study.plan import Candidate, Here, Spread, Study
+from fusion.tasks import Task
 from store import ReelfuseError, Store
 from store.errors import choices
 from store.hashing import hash_values
@@ -72,28 +72,36 @@ class Run:
         return self._keep(self._compared(metric).table(), f"experiments/{self.name}")
 
     def _train(self, candidates: list[Candidate]) -> None:
-        study, manifest = self.study, self.writer.manifest
-        started = manifest.started.setdefault(self.name, [])
+        study, fits = self.study, self.writer.manifest.fits
+        started = self.writer.manifest.started.setdefault(self.name, [])
         for fold in [None, *range(study.folds)]:
-            examples = None
-            for candidate, repeat in product(candidates, range(study.seeds)):
-                key = hash_values(
-                    self.data, candidate.identity, repeat, fold is not None and [fold, study.folds]
-                )
-                final = hash_values(key, candidate.noise) if candidate.noise and fold is None else key
-                self.fits.append(final)
-                if final in manifest.fits:
-                    continue
-                started += dict.fromkeys([key, final])
-                if key not in manifest.fits:
+            examples, place = None, fold is not None and [fold, study.folds]
+            for candidate in candidates:
+                keys = [hash_values(self.data, candidate.identity, n, place) for n in range(study.seeds)]
+                noise = candidate.noise if fold is None else ()
+                finals = {key: hash_values(key, noise) if noise else key for key in keys}
+                self.fits += finals.values()
+                lacking = {key: final for key, final in finals.items() if final not in fits}
+                started += dict.fromkeys([*lacking, *lacking.values()])
+                self.trained += len(lacking)
+                if repeats := {key: keys.index(key) for key in lacking if key not in fits}:
                     examples = examples or self._examples_of(fold)
-                    model = self._searched(candidate).changed(seed=candidate.model.seed + repeat)
-                    manifest.fits[key] = self._fit(f"fits/{key}", candidate, model, examples, fold)
+                    for key, model, seconds in self._learnt(candidate, examples, repeats):
+                        fits[key] = self._fit(f"fits/{key}", candidate, model, examples, fold, seconds)
+                        self.writer.checkpoint()
+                for key, final in lacking.items() if noise else ():
+                    fits[final] = self._with_noise(f"fits/{final}", key, noise)
                     self.writer.checkpoint()
-                if final != key:
-                    manifest.fits[final] = self._with_noise(f"fits/{final}", key, candidate.noise)
-                    self.writer.checkpoint()
-                self.trained += 1
+
+    def _learnt(
+        self, candidate: Candidate, examples: Examples, repeats: dict[str, int]
+    ) -> Iterator[tuple[str, Estimator, float]]:
+        best, spread = self._searched(candidate), self.spread if len(repeats) > 1 else Here()
+        models = [(key, best.changed(seed=candidate.model.seed + n)) for key, n in repeats.items()]
+        train, dev = (examples.rows(split).only(candidate.inputs) for split in ("train", "dev"))
+        if not isinstance(spread, Here):
+            train, dev = train.portable(best.reads), dev.portable(best.reads)
+        return spread(_learn, (examples.task, train, dev), models)
 
     def _compared(self, metric: str) -> Comparison:
         fits = [self.writer.manifest.fits[key] for key in self.fits]
@@ -160,12 +168,14 @@ class Run:
         return self._best[key]
 
     def _fit(
-        self, folder: str, candidate: Candidate, model: Estimator, examples: Examples, fold: int | None
+        self,
+        folder: str,
+        candidate: Candidate,
+        model: Estimator,
+        examples: Examples,
+        fold: int | None,
+        seconds: float,
     ) -> Fit:
-        began = time.monotonic()
-        train, dev = (examples.rows(split).only(candidate.inputs) for split in ("train", "dev"))
-        model.fit_rows(examples.task, train, dev)
-        seconds = time.monotonic() - began
         title = f"{candidate.name} on {'+'.join(candidate.inputs)}, seed {model.seed}" + f", fold {fold}" * (
             fold is not None
         )
@@ -211,6 +221,11 @@ class Run:
     def _keep(self, table: pa.Table, folder: str) -> str:
         pq.write_table(table, draft := self.writer.draft())
         return self.writer.keep(draft, folder)
+
+
+def _learn(shared: tuple[Task, Rows, Rows], one: tuple[str, Estimator]) -> tuple[str, Estimator, float]:
+    (key, model), began = one, time.monotonic()
+    return key, model.fit_rows(*shared), time.monotonic() - began
 
 
 def _stamped(table: pa.Table, model: str, inputs: list[str], seed: int, fold: int | None) -> pa.Table:

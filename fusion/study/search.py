@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -39,7 +38,7 @@ def best_options(
     if not _space(model, search):
         return model
     train, dev, *_ = standardized(task, train, dev)
-    shared = model, search, task, *(replace(rows, x=rows.x.portable(model.reads)) for rows in (train, dev))
+    shared = model, search, task, train.portable(model.reads), dev.portable(model.reads)
     with tqdm(None, f"searching {model.name}", search.trials, False, initial=len(done), disable=None) as bar:
         # In rounds, each of which knows all before it, so that the result does not depend on who ends first.
         while numbers := range(len(done), min(search.trials, len(done) + spread.width)):

@@ -52,9 +52,9 @@ def _windows(extractor: Any, item: Item) -> Iterator[Piece]:
 
     rate, padded_to = extractor.sampling_rate, getattr(extractor, "n_samples", None)
     least = round(LEAST_SECONDS * rate)
-    with files.streamed(item.value, item.hash) as path:
-        for position, samples in enumerate(sound.windows(path, rate, padded_to or WINDOW_SECONDS * rate)):
-            if len(samples) >= least or not position:
-                filled = np.pad(samples, (0, max(0, least - len(samples))))
-                [tensor] = extractor(filled, sampling_rate=rate)[extractor.model_input_names[0]]
-                yield Piece(tensor, len(samples) / padded_to if padded_to else 1)
+    windows = files.decoded(item.value, item.hash, sound.windows, rate, padded_to or WINDOW_SECONDS * rate)
+    for position, samples in enumerate(windows):
+        if len(samples) >= least or not position:
+            filled = np.pad(samples, (0, max(0, least - len(samples))))
+            [tensor] = extractor(filled, sampling_rate=rate)[extractor.model_input_names[0]]
+            yield Piece(tensor, len(samples) / padded_to if padded_to else 1)

@@ -77,8 +77,7 @@ class Flow(Encoder):
     def _pairs(self, item: Item, grey: bool) -> Iterator[tuple[Array, Array]]:
         from pipelines.media import video
 
-        with files.streamed(item.value, item.hash) as path:
-            yield from pairwise(video.frames(path, self.rate, SIDE, grey))
+        return pairwise(files.decoded(item.value, item.hash, video.frames, self.rate, SIDE, grey))
 
     def _colour(self, item: Item) -> Iterator[Piece]:
         return (Piece(np.stack(pair)) for pair in self._pairs(item, grey=False))

@@ -70,37 +70,23 @@ class Pixels(Encoder):
         return [Session(self._encode, precision="uint8")]
 
     def _encode(self, items: Iterable[Item]) -> Results:
-        from pipelines.media.image import filling, pixels
+        from pipelines.media import stills
+        from pipelines.media.image import filling
 
         framing = filling(self.size, crop=self.fit == "crop")
 
         def decode(item: Item) -> Encoded:
             try:
-                return item.hash, pixels(files.read(item.value, item.hash), framing)
+                [pixels] = files.decoded(item.value, item.hash, stills.of_picture, framing)
             except BadInput as error:
-                return item.hash, BadInput(str(error))  # Without the traceback, which holds the picture.
+                return item.hash, error.with_traceback(None)
+            return item.hash, pixels
 
         return map_ahead(decode, items, CORES)
 
 
 def pictures(framing: "Framing", rate: float, reduced: bool, item: Item) -> Iterator[Piece]:
     """A picture, or a video's frames."""
-    with files.local(item.value, item.hash) as (path, content):
-        yield from _pictures(framing, rate, reduced, Item(content, path))
+    from pipelines.media import stills
 
-
-def _pictures(framing: "Framing", rate: float, reduced: bool, item: Item) -> Iterator[Piece]:
-    from PIL import Image
-
-    from pipelines.media.image import framed, is_picture, pixels
-
-    if is_picture(item.value):
-        yield Piece(pixels(files.read(item.value, item.hash), framing, reduced))
-        return
-    from pipelines.media import containers, video
-
-    try:
-        with files.streamed(item.value, item.hash) as path:
-            yield from (Piece(framed(framing, Image.fromarray(frame))) for frame in video.frames(path, rate))
-    except containers.Unrecognized:
-        raise BadInput("not a picture or a video") from None
+    return map(Piece, files.decoded(item.value, item.hash, stills.of_either, framing, reduced, rate))

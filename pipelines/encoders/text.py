@@ -70,13 +70,12 @@ class _Text:
 
 
 def _encode(engine: Engine, precision: str, tokenizer: Tokenizer, items: Iterable[Item]) -> Results:
-    # A CPU gets no padding at all. A GPU gains more from a full batch than a little padding costs it.
-    tokens, slack = (16_384, 0.1) if engine.likes_large_batches else (512, 0.0)
+    tokens, scale = (32_768, 16) if engine.likes_large_batches else (512, 1)
     unknown: list[str] = []
 
     def prepared() -> Iterator[tuple[list[tuple[_Text, int]], Tensors]]:
-        # Texts are sorted by length within a window, which is large enough for most lengths to fill a batch.
-        for window in text_batches(items):
+        # A batch holds texts of one length, so none is padded. In a window, most lengths fill one.
+        for window in text_batches(items, scale):
             owners, rows = [], []
             for item, pieces in zip(window, tokenizer.pieces(item.value for item in window), strict=True):
                 text = _Text(item.hash, pieces)
@@ -84,7 +83,7 @@ def _encode(engine: Engine, precision: str, tokenizer: Tokenizer, items: Iterabl
                 rows += pieces
                 if not pieces:
                     unknown.append(item.hash)
-            for batch in batches([tokenizer.fixed_length or len(ids) for ids in rows], tokens, slack):
+            for batch in batches([tokenizer.fixed_length or len(ids) for ids in rows], tokens):
                 yield [owners[row] for row in batch], tokenizer.pad([rows[row] for row in batch])
 
     for owners, outputs in engine.run(prepared(), precision):

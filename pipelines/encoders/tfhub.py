@@ -18,7 +18,6 @@ from pipelines.encoders.encoder import Context, Encoder, Takes
 from pipelines.encoders.image import Rate, Side, pictures
 from pipelines.encoders.vggish import patch_windows
 from pipelines.encoders.weights import local_folder
-from pipelines.media import files
 from pipelines.runtime import pieces
 from pipelines.runtime.pieces import Piece
 from pipelines.runtime.session import Array, Item, Session
@@ -140,5 +139,4 @@ def _tensorflow() -> Any:
 
 def _waveforms(item: Item) -> Iterator[Piece]:
     """Cut where VGGish's patches are, so that it gives what it would for the whole sound."""
-    with files.streamed(item.value, item.hash) as path:
-        yield from map(Piece, patch_windows(path, PATCHES))
+    return map(Piece, patch_windows(item, PATCHES))

@@ -1,6 +1,7 @@
 """Texts to batches of token ids, without torch."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -45,14 +46,9 @@ class Tokenizer:
         return ids, (mask | bool(self.fixed_length)).astype(np.int64)
 
 
-def batches(lengths: Sequence[int], tokens: int, slack: float) -> Iterator[list[int]]:
-    """Group rows into batches of about `tokens` tokens, in which padding is at most `slack` of any row."""
-    batch: list[int] = []
-    for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
-        longest = lengths[batch[0]] if batch else 0
-        if batch and (lengths[row] < longest * (1 - slack) or (len(batch) + 1) * longest > tokens):
+def batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
+    """Group rows of equal length into batches of up to `tokens` tokens, the longest first."""
+    ordered = sorted(range(len(lengths)), key=lambda row: -lengths[row])
+    for length, alike in groupby(ordered, lengths.__getitem__):
+        while batch := list(islice(alike, max(1, tokens // length))):
             yield batch
-            batch = []
-        batch.append(row)
-    if batch:
-        yield batch

@@ -56,12 +56,13 @@ class VGGish(Encoder):
         return build(checkpoint, (FRAMES, BANDS))
 
 
-def patch_windows(path: str, patches: int) -> Iterator[Array]:
+def patch_windows(item: Item, patches: int) -> Iterator[Array]:
     """Samples for up to this many whole patches. Only a sound that is too short for one is padded."""
     from pipelines.media import sound
 
     length, overlap = FRAMES * HOP, WINDOW - HOP
-    for position, samples in enumerate(sound.windows(path, RATE, patches * length, overlap)):
+    windows = files.decoded(item.value, item.hash, sound.windows, RATE, patches * length, overlap)
+    for position, samples in enumerate(windows):
         if len(samples) >= length + overlap or not position:
             yield np.pad(samples, (0, max(0, length + overlap - len(samples))))
 
@@ -84,9 +85,8 @@ def _filters() -> tuple[Array, Array]:
 
 
 def _patches(item: Item) -> Iterator[Piece]:
-    with files.streamed(item.value, item.hash) as path:
-        for samples in patch_windows(path, 4):
-            yield from map(Piece, log_mel(samples))
+    for samples in patch_windows(item, 4):
+        yield from map(Piece, log_mel(samples))
 
 
 def _download() -> Path:

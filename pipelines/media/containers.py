@@ -28,7 +28,7 @@ def track(path: str, kind: Literal["audio", "video"]) -> Iterator[Any]:
     """The stream of this kind that a player would choose."""
     word = "sound" if kind == "audio" else kind
     try:
-        container = av.open(f"file:{path}", options=OPTIONS, metadata_errors="replace")
+        container = av.open(f"file:{path}", options=OPTIONS)
     except av.FFmpegError:
         raise Unrecognized(f"not a {word} file, or one cut short") from None
     with container:

@@ -2,21 +2,22 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pipelines.media import BadInput, downloads, objects
 from pipelines.media.hashes import hash_files
+from pipelines.media.isolation import isolated
 from pipelines.web.errors import public
 from store import ReelfuseError
 from store.buckets import is_object
-from store.hashing import hash_bytes, hash_file
+from store.hashing import hash_file
 
-MAX_BYTES = 256 * 2**20
-"""Of what is held in memory: a picture, or a download."""
+T = TypeVar("T")
+
 MAX_FILE_BYTES = 64 * 2**30
 MEDIA = "media"
 """The store's folder for the posters that sources bring in."""
@@ -79,35 +80,15 @@ def explain(cause: str, cell: str) -> str:
     return f"{cause}: {shown(cell)}"
 
 
-@contextmanager
-def local(path: str, expected_hash: str) -> Iterator[tuple[str, str]]:
-    """A file on this machine and its hash: the same, or a passing copy of an object in a bucket."""
-    if not is_object(path):
-        yield path, expected_hash
-        return
-    with tempfile.TemporaryDirectory(prefix="reelfuse-") as folder:
-        objects.download(path, expected_hash, copy := Path(folder, "object"))
-        yield str(copy), hash_file(copy)
-
-
-def read(path: str, expected_hash: str) -> bytes:
-    """A vector is stored under its input's hash, so it must be made from those very bytes."""
-    with local(path, expected_hash) as (path, expected_hash):
-        if Path(path).stat().st_size > MAX_BYTES:
-            raise BadInput(f"larger than {MAX_BYTES // 2**20} MiB")
-        content = Path(path).read_bytes()
-        _confirm(path, hash_bytes(content), expected_hash)
-    return content
-
-
-@contextmanager
-def streamed(path: str, expected_hash: str) -> Iterator[str]:
-    """The same promise for a file that a decoder reads by itself."""
-    with local(path, expected_hash) as (path, expected_hash):
-        yield path
-        _confirm(path, hash_file(path), expected_hash)
-
-
-def _confirm(path: str, found: str, expected: str) -> None:
-    if found != expected:
-        raise ReelfuseError(f"{path} changed while it was being encoded. Run again; finished rows are kept.")
+def decoded(path: str, expected_hash: str, decoder: Callable[..., Iterable[T]], *options: Any) -> Iterator[T]:
+    """What `decoder(path, *options)` yields. The file must still have the hash that its vector gets."""
+    with ExitStack() as held:
+        if is_object(path):
+            copy = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="reelfuse-")), "object")
+            objects.download(path, expected_hash, copy)
+            path, expected_hash = str(copy), hash_file(copy)
+        yield from isolated(decoder, str(Path(path).absolute()), *options, size=Path(path).stat().st_size)
+        if hash_file(path) != expected_hash:
+            raise ReelfuseError(
+                f"{path} changed while it was being encoded. Run again; finished rows are kept."
+            )

@@ -1,6 +1,7 @@
 """Posters that a source brings in. They are kept in the store, as JPEG, under the hash of their content."""
 
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from PIL import Image
 
 from pipelines.media import image
 from pipelines.media.files import MEDIA
+from pipelines.media.isolation import isolated
 from store.atomic import replacing
 from store.hashing import hash_bytes
 
@@ -34,10 +36,14 @@ def keep_as_is(root: Path, content: bytes) -> Poster:
 
 def keep_if_sound(root: Path, content: bytes) -> Poster | None:
     """None for a placeholder of a few pixels. Raises `BadInput` for anything but a whole picture."""
+    found = list(isolated(_as_jpeg, content, size=len(content)))
+    return keep_as_is(root, found[0]) if found else None
+
+
+def _as_jpeg(content: bytes) -> Iterator[bytes]:
     picture = image.upright(content)
-    if min(picture.size) < 16:
-        return None
     if not content.startswith(b"\xff\xd8"):
         picture.save(converted := io.BytesIO(), "JPEG", quality=95)
         content = converted.getvalue()
-    return keep_as_is(root, content)
+    if min(picture.size) >= 16:
+        yield content

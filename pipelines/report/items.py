@@ -5,8 +5,8 @@ import io
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from pipelines.media import BadInput, files
-from pipelines.media.image import is_picture, upright
+from pipelines.media import BadInput, files, stills
+from pipelines.media.image import is_picture
 from pipelines.project import Project
 from pipelines.report.findings import Findings
 from store.buckets import is_object
@@ -104,8 +104,7 @@ def thumbnail(project: Project, dataset: str, cells: list[str]) -> bytes | None:
     for file in files.Locator(project.root, project.media_folders(dataset)).locate(cells):
         if file.path and file.hash and (is_object(file.path) or is_picture(file.path)):
             with suppress(BadInput):
-                picture = upright(files.read(file.path, file.hash))
-                picture.thumbnail(THUMBNAIL)
+                [picture] = files.decoded(file.path, file.hash, stills.thumbnail, THUMBNAIL)
                 picture.save(content := io.BytesIO(), "JPEG", quality=75)
                 return content.getvalue()
     return None

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.films import schema
-from pipelines.media.files import MAX_BYTES, local_path
+from pipelines.media import MAX_BYTES
+from pipelines.media.files import local_path
 from pipelines.sources.columns import SPLIT_OF, find
 from pipelines.sources.reading import Reading, numbered
 from pipelines.sources.source import Names, Source

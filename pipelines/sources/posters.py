@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from pipelines.media import BadInput
-from pipelines.media.files import MAX_BYTES
+from pipelines.media import MAX_BYTES, BadInput
 from pipelines.sources.columns import find
 from pipelines.sources.lookup import Crawl
 from pipelines.sources.reading import Reading, numbered

@@ -4,6 +4,8 @@ from functools import partial
 
 from fusion.study.plan import Here, Spread, Study
 from pipelines.runtime.cluster import Cluster
+from pipelines.runtime.engines import torch_devices
+from pipelines.runtime.workers import Workers
 from pipelines.sources.columns import find
 from pipelines.steps.joined import embedding_step
 from pipelines.steps.step import Outcome, Step
@@ -82,8 +84,11 @@ class ExperimentStep(Step):
                 )
 
     def _spread(self) -> Spread:
-        searches = any(one.search for one in self.study.candidates)
-        return Cluster(self.project.ray) if self.project.ray and searches else Here()
+        if self.study.seeds == 1 and not any(one.search for one in self.study.candidates):
+            return Here()
+        if self.project.ray:
+            return Cluster(self.project.ray)
+        return Here() if (devices := torch_devices()) == ["cpu"] else Workers(devices)
 
     def _refitted(self, writer: Writer, held: list[str]) -> dict[str, Index]:
         steps = (embedding_step(self.project, name) for name in self.study.inputs)

@@ -9,8 +9,8 @@ import duckdb
 from tqdm import tqdm
 
 from fusion import stored
-from pipelines.media import downloads
-from pipelines.media.files import MAX_BYTES, Located, Locator, explain, shown
+from pipelines.media import MAX_BYTES, downloads
+from pipelines.media.files import Located, Locator, explain, shown
 from pipelines.media.hashes import MISSING
 from pipelines.runtime.session import Item
 from pipelines.steps.step import GONE

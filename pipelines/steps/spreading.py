@@ -68,6 +68,8 @@ class Job:
 @dataclass
 class Done:
     rows: int
+    loaded: bool
+    """Whether this call had to load the model."""
     seconds: float = 0
     form: Form | None = None
     parts: list[Part] = field(default_factory=list)
@@ -100,7 +102,8 @@ def extract(
                 writer.name_part(VectorSet(encoder=job.identity, form=done.form), part)
             writer.checkpoint()
             bar.update(done.rows)
-            log.debug(f"{name}: {(finished := finished + done.rows):,} of {total:,} rows done")
+            note = ", and a worker has loaded the model" * done.loaded
+            log.debug(f"{name}: {(finished := finished + done.rows):,} of {total:,} rows done{note}")
     return failures
 
 
@@ -111,10 +114,10 @@ def _encode(job: Job, rows: list[tuple[str, Any]]) -> Done:
     with tempfile.TemporaryDirectory(prefix="reelfuse-") as own:
         folder = Path(own)
         shelf = Shelf(folder, folder) if job.remote else job.shelf
-        if key not in _loaded:
+        if loads := key not in _loaded:
             _loaded.clear()
             _loaded[key] = job.session(folder)
-        session, done, started = _loaded[key], Done(len(rows)), time.monotonic()
+        session, done, started = _loaded[key], Done(len(rows), loads), time.monotonic()
 
         def keep(form: Form, hashes: list[str], column: Any) -> None:
             done.form = form

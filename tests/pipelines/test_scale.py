@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -126,9 +127,11 @@ def test_on_ray_with_store_and_media_in_a_bucket_the_vectors_equal_a_local_runs(
         file.unlink()
     rows = store.reader.records(local.store.sql("FROM items"))
     folder.rows([row | {"picture": f"{url}-media/a b/{row['picture']}"} for row in rows])
-    with caplog.at_level(logging.INFO):
+    with caplog.at_level(logging.DEBUG, "pipelines"):
         headed(folder, f'{cluster}store = "{url}"\n', ENCODERS + GRAMS).build()
     assert caplog.text.count("on 2 Ray workers") == 3
+    calls = re.findall(r"told: .* rows done(.*)", caplog.text)
+    assert len(calls) > 2 >= sum("has loaded the model" in call for call in calls) > 0
     for name in ("told", "seen", "grams"):
         assert_same(store.open(url), local.store, name)
     assert list(folder.failures) == ["8"]

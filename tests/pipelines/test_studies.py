@@ -263,3 +263,19 @@ def test_training_streams_vectors_that_are_larger_than_the_memory_it_may_take(fo
 def test_a_wrong_experiment_is_explained(folder, settings, message):
     with pytest.raises(ReelfuseError, match=message):
         study(folder, f'inputs = ["a"]\n{settings}').build()
+
+
+def test_trials_and_seeds_that_train_at_once_give_what_they_do_one_by_one(folder, monkeypatch):
+    """On two GPUs' worth of workers, with the CPU standing in for both."""
+
+    def scores():
+        shutil.rmtree(folder.path / "data", ignore_errors=True)
+        study(folder, 'inputs = ["a"]\nmodels = ["single"]\nseeds = 3\nsearch = 2').build()
+        [trials] = folder.manifest.searches.values()
+        query = "SELECT value FROM metrics WHERE split = 'test' AND metric = 'map_macro' ORDER BY seed"
+        return [trial.score for trial in trials] + [value for (value,) in folder.sql(query)]
+
+    alone = scores()
+    monkeypatch.setattr("pipelines.steps.experiment.torch_devices", lambda: ["cpu", "cpu"])
+    assert scores() == pytest.approx(alone, abs=1e-4)
+    assert len(set(alone)) >= 4

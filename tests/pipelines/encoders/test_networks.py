@@ -158,13 +158,13 @@ def test_a_text_longer_than_the_window_is_read_to_its_end(folder):
     assert np.allclose(whole, pooled / np.linalg.norm(pooled), atol=1e-4)
 
 
-@given(st.lists(st.integers(1, 600), max_size=200), st.sampled_from([0, 0.1]))
-def test_batches_hold_each_row_once_within_the_limits_on_tokens_and_padding(lengths, slack):
-    found = list(tokenizer.batches(lengths, 512, slack))
+@given(st.lists(st.integers(1, 600), max_size=200))
+def test_batches_hold_each_row_once_with_no_padding_and_within_the_limit_on_tokens(lengths):
+    found = list(tokenizer.batches(lengths, 512))
     assert sorted(row for batch in found for row in batch) == list(range(len(lengths)))
     for sizes in ([lengths[row] for row in batch] for batch in found):
         assert len(sizes) == 1 or len(sizes) * max(sizes) <= 512
-        assert min(sizes) >= (1 - slack) * max(sizes)
+        assert min(sizes) == max(sizes)
 
 
 @pytest.mark.parametrize(
@@ -261,7 +261,7 @@ def test_a_wrong_model_is_explained(folder, encoder, model, message):
 
 
 @pytest.mark.parametrize("encoder", ["text", "image"])
-def test_torch_with_a_gpus_padded_batches_gives_the_same_vectors(folder, encoder, monkeypatch):
+def test_torch_with_a_gpus_large_batches_gives_the_same_vectors(folder, encoder, monkeypatch):
     """On a GPU if there is one. Otherwise the GPU's code runs on the CPU."""
     items(folder, 110)
     model = {"text": MINILM, "image": RESNET}[encoder]

@@ -13,6 +13,7 @@ from torchvggish import vggish_input
 from pipelines.encoders import vggish
 from pipelines.media import sound
 from pipelines.runtime.fidelity import cosines
+from pipelines.runtime.session import Item
 from store import ReelfuseError
 from store.hashing import hash_file
 from tests.recordings import RATE, drifting, record, tone
@@ -23,7 +24,9 @@ def samples_of(path):
 
 
 def patches_of(path):
-    return np.concatenate([vggish.log_mel(window) for window in vggish.patch_windows(str(path), 2)])
+    return np.concatenate(
+        [vggish.log_mel(window) for window in vggish.patch_windows(Item(hash_file(path), str(path)), 2)]
+    )
 
 
 @pytest.mark.parametrize("name", ["english.wav", "nasa_13013.mp3", "solo-trumpet.ogg", "stereo-24bit.flac"])
@@ -126,3 +129,11 @@ def test_audio_agrees_with_transformers_on_the_sound_and_not_its_padding(folder,
     assert len(ours["1"]) == pytest.approx(1500 + steps, abs=1)
     assert cosines(ours["1"][-steps:], theirs[:steps]).mean() > 0.99
     assert len(ours["2"]) < 6
+
+
+def test_a_tag_that_is_not_utf8_is_no_damage(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "a.wav", "w", RATE, 1) as file:
+        file.title = "cafe"
+        file.write(np.zeros(RATE))
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("cp1252")))
+    assert len(samples_of(path)) == RATE
