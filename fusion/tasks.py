@@ -72,6 +72,10 @@ class Task:
             return self
         known = set(self.labels)
         labels = self.labels + [one for one in _distinct(_plain(y)) if one not in known]
+        if len(labels) > 2 * MAX_LABELS:
+            raise ReelfuseError(
+                f"The target has {len(labels):,} distinct values, and may have {2 * MAX_LABELS:,}."
+            )
         _check_spellings(labels)
         return Task(self.kind, labels)
 

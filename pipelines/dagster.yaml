@@ -1,4 +1,4 @@
-# Dagster's settings. `reelfuse run` and `reelfuse ui` start each project's history from a copy of this file.
+# Dagster's settings. `reelfuse run` and `reelfuse ui` copy this file into each project's history.
 
 telemetry:
   enabled: false

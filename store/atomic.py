@@ -1,10 +1,13 @@
 """Files that appear whole or not at all."""
 
 import os
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+ABANDONED_SECONDS = 3600
 
 
 def move_into_place(draft: Path, path: Path) -> None:
@@ -31,3 +34,12 @@ def replacing(path: Path) -> Iterator[Path]:
         move_into_place(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Those that `replacing` left in a folder, or one below it, when its process was killed."""
+    name = f".{'[0-9a-f]' * 32}.draft"
+    for draft in [*folder.glob(name), *folder.glob(f"*/{name}")]:
+        with suppress(FileNotFoundError):
+            if draft.is_file() and time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+                draft.unlink()

@@ -1,5 +1,6 @@
 """`catalog.duckdb`: the views, for DuckDB clients that have nothing of ours installed."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -30,6 +31,12 @@ def refresh(root: Path) -> None:
             db.execute("; ".join(["USE draft", "BEGIN", *statements, "COMMIT"]))
             path.with_name(f"{FILE}.wal").unlink(missing_ok=True)
         stamp.write_text(version)
+
+
+def refresh_if_possible(root: Path) -> None:
+    """For a command that only reads, and so has to work on a read-only or a full disk."""
+    with suppress(OSError, duckdb.Error):
+        refresh(root)
 
 
 def _still_at(path: Path) -> str:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from store import flat, parts
+from store.atomic import remove_abandoned_drafts
 from store.manifest import STORED_FILE, Assets, VectorSet
 from store.writer import Writer
 
@@ -45,6 +46,7 @@ def collect(writer: Writer, names: Collection[str]) -> int:
     for file in sizes.keys() - named:
         (writer.root / file).unlink()
     flat.collect(writer.root, manifest)
+    remove_abandoned_drafts(writer.root)
     if writer.remote:
         writer.remote.collect(named)
     return max(0, before - sum(size for file, size in sizes.items() if file in named))

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+VERIFY = "`reelfuse verify` finds damaged files, and `reelfuse run` then makes them again."
+
 
 class ReelfuseError(Exception):
     """Says what was wrong, where, and what to do. Shown without a traceback."""
@@ -25,3 +27,8 @@ def needing(extra: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise ReelfuseError(f"{error}. Install it with: pip install 'reelfuse[{extra}]'") from None
+
+
+def explained(error: Exception) -> str:
+    """DuckDB's message, without the later paragraphs, which quote SQL that the user did not write."""
+    return str(error).partition("\n\n")[0]

@@ -14,6 +14,7 @@ from store.forms import Array
 from store.hashing import hash_values
 from store.manifest import Embedding, Index, Manifest, VectorSet
 
+FOLDER = ".cache/flat"
 LEAST_BYTES = 32 * 2**20
 
 
@@ -45,14 +46,14 @@ def as_table(ids: pa.ChunkedArray, rows: Array) -> pa.Table:
 
 def collect(root: Path, manifest: Manifest) -> None:
     current = {path for one in manifest.embeddings.values() for path in _paths(root, manifest, one)}
-    for path in set((root / ".cache" / "flat").glob("*")) - current:
+    for path in set((root / FOLDER).glob("*")) - current:
         path.unlink(missing_ok=True)
 
 
 def _paths(root: Path, manifest: Manifest, index: Index) -> list[Path]:
     """Named after the parts too, since a row that was made again may differ in its last digits."""
     key = hash_values(index.file, [part.file for part in manifest.vectors[index.fingerprint].parts])
-    return [root / ".cache" / "flat" / f"{key}-{what}.npy" for what in ("rows", "lengths")]
+    return [root / FOLDER / f"{key}-{what}.npy" for what in ("rows", "lengths")]
 
 
 def _write(root: Path, vectors: VectorSet, hashes: pa.ChunkedArray, rows_at: Path, lengths_at: Path) -> None:

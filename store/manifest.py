@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, StringConstraints, ValidationError
+from pydantic import BaseModel, StringConstraints
 
 from store.atomic import replacing
 from store.errors import ReelfuseError, choices
@@ -200,6 +200,8 @@ class Manifest(Assets):
     """Assets that have left the project file. They come back with their name, until `gc`."""
     started: dict[str, list[str]] = {}
     """For each asset that has begun and not ended, the vector sets, fits and searches that `gc` keeps."""
+    superseded: list[str] = []
+    """Assets whose settings or files are known to have changed, and which no run has replaced yet."""
     vectors: dict[str, VectorSet] = {}
     states: dict[str, StoredFile] = {}
     """What fitted encoders learnt, by a hash of their settings and their train rows."""
@@ -215,8 +217,10 @@ class Manifest(Assets):
         path = root / FILE
         if not path.exists():
             return cls()
-        manifest = cls.parse(path.read_bytes(), str(root))
+        manifest = cls.parse(text := path.read_bytes(), str(root))
         if lost := {file for file in manifest.files() if not (root / file).exists()}:
+            if path.read_bytes() != text:  # A `gc` has replaced them meanwhile.
+                return cls.load(root)
             manifest._forget(lost)
         return manifest
 
@@ -230,7 +234,7 @@ class Manifest(Assets):
                     f"this one reads up to {FORMAT}). Upgrade reelfuse to open it."
                 )
             return cls.model_validate(content)
-        except (ValueError, KeyError, TypeError, ValidationError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise ReelfuseError(
                 f"{where}/{FILE} is damaged, or not a reelfuse manifest. Restore it, or move it away."
             ) from error
@@ -251,6 +255,7 @@ class Manifest(Assets):
                 asset = assets.asset(name)
                 if asset and lost.intersection(asset.files + asset.keys):
                     assets.put(name, None)
+                    self.started[name] = [*asset.keys, *getattr(asset, "searches", [])]
                     self.errors[name] = (
                         "Some of its files are missing from the store. A run makes them again."
                     )
@@ -289,9 +294,11 @@ class Manifest(Assets):
         return asset.version if asset else ""
 
     def outdated(self, name: str) -> bool:
-        """Whether anything in the store that this asset was made from, directly or not, has changed."""
+        """Whether anything that this asset was made from, directly or not, is known to have changed."""
         asset = self.asset(name)
-        return asset is None or any(
+        if asset is None or name in self.superseded:
+            return True
+        return any(
             self.version_of(reference) != version or self.outdated(reference.partition(".")[0])
             for reference, version in asset.origin.reads.items()
         )

@@ -1,6 +1,7 @@
 """Parts: the Parquet files that hold (hash, vector)."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from store import forms
-from store.errors import ReelfuseError
+from store.errors import VERIFY, ReelfuseError
 from store.forms import Array
 from store.manifest import VectorSet
 
@@ -23,20 +24,23 @@ GROUP_BYTES = 32 * 2**20
 def write(path: Path, hashes: Sequence[str], column: pa.Array) -> None:
     table = pa.table({"hash": pa.array(hashes, pa.string()), "vector": column})
     rows = min(GROUP_ROWS, max(1, GROUP_BYTES * len(column) // column.nbytes))
-    pq.write_table(table, path, row_group_size=rows, **PARQUET_OPTIONS)
+    pq.write_table(table, path, row_group_size=rows, write_page_checksum=True, **PARQUET_OPTIONS)
 
 
 def hashes(root: Path, vectors: VectorSet) -> pa.ChunkedArray:
     """Every hash of the set, in the order of `blocks`."""
-    tables = [pq.ParquetFile(root / part.file).read(["hash"]) for part in vectors.parts]
-    return pa.chunked_array([chunk for table in tables for chunk in table["hash"].chunks], pa.string())
+    chunks = []
+    for part in vectors.parts:
+        with _opened(root / part.file) as file:
+            chunks += file.read(["hash"])["hash"].chunks
+    return pa.chunked_array(chunks, pa.string())
 
 
 def blocks(root: Path, vectors: VectorSet, wanted: Array | None = None) -> Iterator[tuple[Array, pa.Array]]:
     """Positions in the set, with their rows, a row group at a time. `wanted` is sorted positions."""
     start = 0
     for part in vectors.parts:
-        with pq.ParquetFile(root / part.file) as file:
+        with _opened(root / part.file) as file:
             for group in range(file.num_row_groups):
                 end = start + file.metadata.row_group(group).num_rows
                 every = np.arange(start, end)
@@ -51,7 +55,9 @@ def blocks(root: Path, vectors: VectorSet, wanted: Array | None = None) -> Itera
 def positions(root: Path, vectors: VectorSet, wanted: pa.ChunkedArray) -> Array:
     found = pc.index_in(wanted, value_set=hashes(root, vectors).combine_chunks())
     if found.null_count:
-        raise ReelfuseError(f"The store in {root} is damaged: {found.null_count} vectors are in no part.")
+        raise ReelfuseError(
+            f"The store in {root} is damaged: {found.null_count} vectors are in no part. {VERIFY}"
+        )
     return found.to_numpy()
 
 
@@ -88,3 +94,15 @@ def column(
     """The rows of the hashes at these places of `wanted`, in Arrow. A null place gives a null."""
     every = pa.chunked_array([rows for _, rows in blocks(root, vectors)])
     return every.take(pa.array(positions(root, vectors, wanted)).take(places))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    """With its pages' checksums, so that an altered value is never trained on, or copied by `gc`."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            yield file
+    except FileNotFoundError:
+        raise ReelfuseError(f"{path} is gone, as after a `gc`. Ask for the vectors again.") from None
+    except (OSError, pa.ArrowInvalid) as error:
+        raise ReelfuseError(f"{path} cannot be read ({str(error).strip()}). {VERIFY}") from None

@@ -22,13 +22,16 @@ COMPARING = r"(?i)\b(nearest|neighbours|array_\w*(similarity|distance|product))\
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
-        self.root = root.resolve()
+    def __init__(self, root: Path, superseded: Iterable[str] = ()) -> None:
+        """`superseded` names assets that the caller knows to be stale, and the store does not."""
+        self.root, self._superseded = root.resolve(), list(superseded)
         self._session: tuple[list[str], duckdb.DuckDBPyConnection] | None = None
 
     @property
     def manifest(self) -> Manifest:
-        return Manifest.load(self.root)
+        found = Manifest.load(self.root)
+        found.superseded += self._superseded
+        return found
 
     def sql(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Run a query over the views. Finish with `.fetchall()`, `.df()` or `.to_arrow_table()`."""

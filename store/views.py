@@ -36,6 +36,8 @@ SHARED_VIEWS = {
 }
 
 
+SCORE_VIEWS = SHARED_VIEWS.keys() - {"failures"}
+
 # `query_table` looks a view up by its name when the macro is called.
 MACROS = [
     """CREATE MACRO nearest(embedding, query, k := 10) AS TABLE

@@ -58,8 +58,12 @@ class Writer(Shelf):
 
     def __init__(self, root: Path, remote: Remote | None) -> None:
         super().__init__(root, root / ".cache" / "scratch")
-        ahead = remote and remote.pull()
-        self.remote, self.manifest = remote, Manifest.load(root)
+        self.remote = remote
+        self.reload()
+
+    def reload(self) -> None:
+        ahead = self.remote and self.remote.pull()
+        self.manifest = Manifest.load(self.root)
         if ahead:
             self.checkpoint()
 
@@ -97,7 +101,14 @@ class Writer(Shelf):
         self.manifest.put(name, asset)
         self.manifest.errors.pop(name, None)
         self.manifest.started.pop(name, None)
+        self.manifest.superseded = [one for one in self.manifest.superseded if one != name]
         self.commit()
+
+    def supersede(self, name: str) -> None:
+        """Hide the scores that rest on this asset until it is replaced, however the run ends."""
+        if name not in self.manifest.superseded:
+            self.manifest.superseded.append(name)
+            self.commit()
 
     def retain(self, names: Collection[str]) -> None:
         if self.manifest.retain(names):

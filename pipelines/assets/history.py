@@ -2,7 +2,6 @@
 
 import glob
 import logging
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.resources import files
@@ -17,6 +16,7 @@ from pipelines.assets.tables import REFRESH_TAG
 from pipelines.markdown import unescaped
 from pipelines.project import Project
 from store import ReelfuseError
+from store.atomic import replacing
 from store.hashing import hash_values
 from store.writer import taking_turns
 
@@ -28,11 +28,10 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def home(project: Project) -> Path:
-    """The project's DAGSTER_HOME, with our settings in it unless the user has put in their own."""
+    """The project's DAGSTER_HOME. Its settings are always ours, since they can name code to run."""
     folder = project.dagster_home
-    if not (folder / "dagster.yaml").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(str(files("pipelines") / "dagster.yaml"), folder / "dagster.yaml")
+    with replacing(folder / "dagster.yaml") as draft:
+        draft.write_bytes((files("pipelines") / "dagster.yaml").read_bytes())
     if glob.escape(str(folder)) == str(folder):
         return folder
     # Dagster takes this path for a pattern. With `[` in it, it finds no settings, and turns telemetry on.
@@ -50,7 +49,7 @@ def close_killed_runs(instance: dg.DagsterInstance, tags: dict[str, str]) -> Non
 def materialize(project: Project, names: Sequence[str], refresh: bool = False) -> None:
     """Materialize exactly these assets. One that fails stops only those downstream of it."""
     folder = home(project)
-    with taking_turns(folder / "cli.lock"), dg.DagsterInstance.from_config(str(folder)) as instance:
+    with taking_turns(project.run_lock), dg.DagsterInstance.from_config(str(folder)) as instance:
         # Only one command runs at a time, so any other that has not ended was killed.
         close_killed_runs(instance, CLI_TAG)
         job = definitions_of(project).resolve_implicit_global_asset_job_def()

@@ -18,15 +18,10 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except Exception as error:
-            import sqlite3
+            from pipelines.cli.faults import message_for
 
-            import duckdb
-
-            from store import ReelfuseError
-
-            expected = ReelfuseError | duckdb.Error | sqlite3.OperationalError | OSError
-            if isinstance(error, expected) and not isinstance(error, BrokenPipeError):
-                raise click.ClickException(str(error)) from error
+            if message := message_for(error, context.params["folder"]):
+                raise click.ClickException(message) from error
             raise
 
 
@@ -176,12 +171,18 @@ def explore(folder: Path, embedding: str | None, experiment: str | None, port: i
 @click.pass_obj
 def collect_garbage(folder: Path) -> None:
     """Free the vectors and models that no asset uses, and merge small parts."""
-    from store.collection import collect
-    from store.writer import writing
+    from pipelines.cli import upkeep
 
-    project = _project(folder)
-    with writing(project.root, project.bucket) as writer:
-        click.echo(f"Freed {collect(writer, project.names) / 1e6:,.1f} MB.")
+    upkeep.collect_garbage(_project(folder))
+
+
+@main.command()
+@click.pass_obj
+def verify(folder: Path) -> None:
+    """Check every stored file against its hash, and set damaged ones aside for `run` to make again."""
+    from pipelines.cli.upkeep import verify_store
+
+    verify_store(_project(folder))
 
 
 @main.command()
@@ -202,5 +203,5 @@ def _project(folder: Path) -> "Project":
     from store import catalog
 
     loaded = project.load(folder)
-    catalog.refresh(loaded.root)
+    catalog.refresh_if_possible(loaded.root)
     return loaded

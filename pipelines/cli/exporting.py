@@ -21,7 +21,7 @@ def export_asset(
     model: str | None,
     inputs: tuple[str, ...],
 ) -> Path:
-    store = open_store(folder)
+    store = open_store(folder, name)
     manifest = store.manifest
     if name not in (
         names := [*views.queries(store.root, manifest), *manifest.datasheets, *manifest.experiments]

@@ -4,7 +4,6 @@ import re
 import shutil
 import sys
 import tempfile
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +12,10 @@ import click
 import duckdb
 
 import store
+from pipelines.spreadsheets import guarded, guarded_sql
 from store import catalog
 from store.quoting import identifier, literal
+from store.views import SCORE_VIEWS
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,7 +26,7 @@ MAX_ROWS, MAX_CELL = 100, 70
 
 def print_query(folder: Path, query: str, form: str) -> None:
     # A statement such as COPY has no result.
-    if (relation := open_store(folder).sql(query)) is not None:
+    if (relation := open_store(folder, query).sql(query)) is not None:
         print_relation(relation, form)
 
 
@@ -59,7 +60,16 @@ def print_relation(relation: duckdb.DuckDBPyRelation, form: str) -> None:
 
 
 def copy(relation: duckdb.DuckDBPyRelation, path: Path, form: str) -> None:
+    if form == "csv":
+        relation = relation.select(
+            ", ".join(map(_as_text, count(1), relation.columns, map(str, relation.types)))
+        )
     relation.query("__result", f"COPY __result TO {literal(path)} ({COPY_OPTIONS[form]})")
+
+
+def _as_text(position: int, name: str, kind: str) -> str:
+    value = guarded_sql(f"#{position}") if re.match("VARCHAR$|ENUM|JSON$|BLOB$", kind) else f"#{position}"
+    return f"{value} AS {identifier(guarded(name))}"
 
 
 def _short(value: object) -> str | float | None:
@@ -79,14 +89,21 @@ def _abridged(position: int, name: str, kind: str) -> str:
     return f"{value} AS {identifier(name)}"
 
 
-def open_store(folder: Path) -> store.Store:
+def open_store(folder: Path, query: str) -> store.Store:
+    """For a query that names scores, the project's settings and files are checked too, which takes longer."""
     opened = store.open(folder)
-    with suppress(OSError):  # A read-only store can still be queried.
-        catalog.refresh(opened.root)
-    manifest = opened.manifest
+    catalog.refresh_if_possible(opened.root)
+    manifest, words = opened.manifest, set(re.findall(r"\w+", query.lower()))
+    if words & SCORE_VIEWS and (folder / "reelfuse.toml").exists():
+        from pipelines import project
+        from pipelines.steps import freshness, steps_of
+
+        steps, names = steps_of(project.load(folder)), manifest.experiments.keys()
+        changed = freshness.superseded(steps, names & steps.keys(), manifest)
+        manifest = (opened := store.Store(opened.root, [*changed, *(names - steps.keys())])).manifest
     if behind := list(filter(manifest.outdated, manifest.names)):
         click.echo(
-            f"Warning: {', '.join(behind)} came from data that has since changed. "
+            f"Warning: the data or the settings of {', '.join(behind)} have changed. "
             "Their scores are hidden until `reelfuse run`.",
             err=True,
         )

@@ -5,8 +5,11 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -36,7 +39,6 @@ def serve(project: Project, port: int, browser: bool) -> None:
         # The schedule would wait for ever for a run that ended with the last server.
         close_killed_runs(instance, {SCHEDULE_TAG: NAME})
     log = folder / "ui.log"
-    (folder / "workspace.yaml").write_text(WORKSPACE, encoding="utf-8")
     environment = {**os.environ, "DAGSTER_HOME": str(folder), "REELFUSE_PROJECT": str(project.folder)}
     command = [
         sys.executable,
@@ -55,10 +57,10 @@ def serve(project: Project, port: int, browser: bool) -> None:
         signal.signal(stop, signal.default_int_handler)
 
     click.echo(f"Starting Dagster, with its log in {log}")
-    # Started in its own folder, so that no module of the project's can shadow one of ours.
     with (
+        _workspace() as empty,
         log.open("wb") as output,
-        subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output) as server,
+        subprocess.Popen(command, cwd=empty, env=environment, stdout=output, stderr=output) as server,
     ):
         try:
             while server.poll() is None and not _answers(port):
@@ -74,6 +76,14 @@ def serve(project: Project, port: int, browser: bool) -> None:
             click.echo("Stopping")
         finally:
             server.terminate()
+
+
+@contextmanager
+def _workspace() -> Iterator[str]:
+    """Dagster imports from where it is started, so that is not the project's folder or the store's."""
+    with tempfile.TemporaryDirectory(prefix="reelfuse-") as folder:
+        Path(folder, "workspace.yaml").write_text(WORKSPACE, encoding="utf-8")
+        yield folder
 
 
 def _answers(port: int) -> bool:

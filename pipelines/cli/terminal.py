@@ -11,14 +11,14 @@ from rich.table import Table
 from rich.text import Text
 from tqdm import tqdm
 
-from pipelines.markdown import cell_text
+from pipelines.markdown import cell_text, printable
 
 
 class _AboveTheBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         stream = sys.stdout if record.levelno == logging.INFO else sys.stderr
-        tqdm.write(prefix + record.getMessage(), stream)
+        tqdm.write(prefix + printable(record.getMessage()), stream)
         stream.flush()
 
 
@@ -51,5 +51,7 @@ def print_table(rows: Sequence[Mapping[str, str | float | Text | None]], title: 
             name, justify="right" if isinstance(value, float | None) else "left", overflow="fold"
         )
     for row in rows:
-        table.add_row(*(one if isinstance(one, Text) else Text(cell_text(one)) for one in row.values()))
+        table.add_row(
+            *(one if isinstance(one, Text) else Text(printable(cell_text(one))) for one in row.values())
+        )
     Console(width=None if sys.stdout.isatty() else 160).print(table)

@@ -1,12 +1,11 @@
 """Encoder `tfhub`: a TensorFlow Hub handle or a SavedModel folder."""
 
 import os
-import shutil
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from tarfile import TarError
 from typing import Any, Literal
 
 import numpy as np
@@ -110,6 +109,7 @@ class TensorFlowHub(Encoder):
 
 def _download(handle: str) -> Path:
     """By the Hub's hosting protocol. Its own client no longer imports beside today's setuptools."""
+    from pipelines.media.archives import refuse_expansion
     from pipelines.web import transfers
 
     cache = user_cache_path("reelfuse")
@@ -119,8 +119,11 @@ def _download(handle: str) -> Path:
             url = f"{handle}{'&' if '?' in handle else '?'}tf-hub-format=compressed"
             packed = transfers.fetch(cache, url, setting="model")
             try:
-                shutil.unpack_archive(packed, folder.with_suffix(".draft"), "gztar", filter="data")
-            except (shutil.ReadError, TarError, EOFError):
+                with tarfile.open(packed, "r:gz") as tar:
+                    for member in tar:
+                        refuse_expansion(packed, member.offset_data + member.size)
+                        tar.extract(member, folder.with_suffix(".draft"), filter="data")
+            except (tarfile.TarError, EOFError):
                 raise ReelfuseError(
                     f"{public(handle)} is not a model's handle: it gave no archive."
                 ) from None

@@ -29,12 +29,12 @@ class Subject:
         """The column that colours the map."""
         if self.experiment:
             return self.project.experiments[self.experiment].study.targets[0]
-        return next(iter(self.project.datasets[self.dataset].labels), "split")
+        return next(iter(self.project.datasets[self.dataset].label_columns), "split")
 
     @cached_property
     def findings(self) -> Findings | None:
         """None unless the experiment is up to date."""
-        if self.experiment and is_current(steps_of(self.project)[self.experiment], self.store.manifest):
+        if self.experiment and is_current(steps_of(self.project), self.experiment, self.store.manifest):
             return Findings(self.project, self.store, self.experiment)
         return None
 
@@ -62,7 +62,7 @@ def choose(project: Project, store: Store, embedding: str | None, experiment: st
         )
     fitting.sort(
         key=lambda name: (
-            not is_current(steps_of(project)[name], manifest),
+            not is_current(steps_of(project), name, manifest),
             embedding not in studies[name].inputs,
         )
     )

@@ -16,6 +16,17 @@ from store import ReelfuseError
 
 Entry = tuple[re.Match[str], IO[bytes]]
 
+MAX_EXPANSION = 100
+ALWAYS_ALLOWED_BYTES = 2**30
+
+
+def refuse_expansion(archive: Path, unpacked_bytes: int) -> None:
+    if unpacked_bytes > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive.stat().st_size):
+        raise ReelfuseError(
+            f"{archive.name} unpacks to more than {ALWAYS_ALLOWED_BYTES // 2**30} GiB, "
+            f"and more than {MAX_EXPANSION} times its size."
+        )
+
 
 @contextmanager
 def unpacked(path: Path, pattern: str, max_bytes: int) -> Iterator[Iterator[Entry]]:
@@ -49,6 +60,7 @@ def _files(path: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
         raw.seek(0)
         if magic == b"PK":
             with zipfile.ZipFile(raw) as archive:
+                refuse_expansion(path, sum(entry.file_size for entry in archive.infolist()))
                 for entry in archive.infolist():
                     with archive.open(entry) as member:
                         yield entry.filename.replace("\\", "/"), entry.file_size, member
@@ -61,8 +73,9 @@ def _files(path: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
                 stream = gzip.GzipFile(fileobj=stream)
             with tarfile.open(fileobj=stream, mode="r|", bufsize=2**16) as tar:
                 for info in tar:
+                    refuse_expansion(path, info.offset_data + info.size)
                     if info.isfile() and (content := tar.extractfile(info)):
                         yield info.name, info.size, content
             # gzip checks its checksum only at the very end.
             while stream.read(2**20):
-                pass
+                refuse_expansion(path, stream.tell())

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from platformdirs import user_cache_path
+
 from pipelines.media import BadInput, downloads, objects
 from pipelines.media.hashes import hash_files
 from pipelines.media.isolation import isolated
@@ -42,7 +44,8 @@ class Locator:
         paths = [self._path(cell) for cell in cells]
         local = [path for path in paths if isinstance(path, str) and not is_object(path)]
         remote = [path for path in paths if isinstance(path, str) and is_object(path)]
-        hashes = dict(zip(local, hash_files(self.root, local, MAX_FILE_BYTES), strict=True))
+        memory = self.root if os.access(self.root, os.W_OK) else user_cache_path("reelfuse")
+        hashes = dict(zip(local, hash_files(memory, local, MAX_FILE_BYTES), strict=True))
         hashes |= zip(remote, objects.hash_objects(remote, MAX_FILE_BYTES), strict=True)
         located = []
         for cell, path in zip(cells, paths, strict=True):

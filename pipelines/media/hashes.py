@@ -5,7 +5,7 @@ import sqlite3
 import stat
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -44,7 +44,7 @@ def hash_files(root: Path, paths: Sequence[str], max_bytes: float = float("inf")
         learnt = [
             (p, stamp, hashes[p]) for p, stamp in unknown.items() if stamp and isinstance(hashes[p], str)
         ]
-        with db:
+        with suppress(sqlite3.OperationalError), db:  # On a full disk, they are only hashed again.
             db.executemany("REPLACE INTO files VALUES (?, ?, ?)", learnt)
     return [hashes[path] for path in paths]
 

@@ -101,7 +101,7 @@ def _raw(table: Table, reading: Reading, key: str, names: list[str]) -> str:
     if isinstance(table, str | Path):
         if not Path(table).is_file():
             raise ReelfuseError("There is no such file.")
-        return read_table(reading, Path(table), [key, *names], names, None)
+        return read_table(reading, Path(table), [key, *names], names)
     items: Any = [table] if isinstance(table, Mapping) else table
     if isinstance(items, list | tuple):
         keys = dict.fromkeys(name for item in items for name in item)

@@ -75,6 +75,11 @@ class Project:
         return self.root / ".dagster"
 
     @property
+    def run_lock(self) -> Path:
+        """Held for the whole of a `run` or a `gc`. The store's own lock is held for one step."""
+        return self.root / ".cache" / "run.lock"
+
+    @property
     def names(self) -> list[str]:
         return [*self.datasets, *self.datasheets, *self.order]
 
@@ -107,7 +112,7 @@ def load(folder: Path) -> Project:
         datasets = _datasets(document.datasets)
         datasheets = {name: _datasheet(name, table, datasets) for name, table in document.datasheets.items()}
         order, embedded, studies = _made(document, datasets)
-    except (ReelfuseError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (ReelfuseError, tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ReelfuseError(f"{FILE}: {error}") from error
     return Project(
         path.parent,

@@ -21,7 +21,7 @@ def write_report(project: Project, names: Sequence[str], form: str, output: Path
     for name in names:
         if name not in project.experiments:
             raise ReelfuseError(f"There is no experiment '{name}'. {choices(name, project.experiments)}")
-        if not is_current(steps[name], manifest):
+        if not is_current(steps, name, manifest):
             raise ReelfuseError(f"'{name}' is not up to date. Run `reelfuse run {name}`.")
     suffix, write = WRITERS[form]
     path = output or project.folder / f"report{suffix}"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import duckdb
 
+from pipelines.sources import one_hot
 from pipelines.sources.reading import ROW
 from pipelines.sources.source import Source
 from store import ReelfuseError
@@ -46,8 +47,12 @@ def standardize(db: duckdb.DuckDBPyConnection, raw: str, source: Source) -> str:
     id_column = find(source.id_column, values, "id")
     values[id_column] = as_text(values[id_column], types[id_column])
     _check_ids(db, raw, values[id_column], id_column)
-    listed = [find(one, values, key) for key in ("labels", "lists") for one in getattr(source, key)]
-    for name in dict.fromkeys(listed):
+    for name, labels in _one_hot(db, raw, values, source).items():
+        gathered = one_hot.gathered(db, raw, values, labels)
+        values = dict((name, gathered) if key in labels else (key, value) for key, value in values.items())
+        types[name] = "VARCHAR[]"
+    listed = [find(one, values, "labels") for one in source.label_columns]
+    for name in dict.fromkeys(listed + [find(one, values, "lists") for one in source.lists]):
         values[name] = as_list(db, raw, values[name], types[name], name)
 
     selected = {ROW: ROW, "id": values[id_column]}
@@ -63,6 +68,31 @@ def standardize(db: duckdb.DuckDBPyConnection, raw: str, source: Source) -> str:
     return (
         f"SELECT {', '.join(f'{value} AS {identifier(name)}' for name, value in selected.items())} FROM {raw}"
     )
+
+
+def _one_hot(
+    db: duckdb.DuckDBPyConnection, raw: str, values: dict[str, str], source: Source
+) -> dict[str, dict[str, str]]:
+    """For each list of labels that is spread over columns, the label in each of those."""
+    found, known = {}, set(map(str.lower, values))
+    for name, given in source.one_hot.items():
+        if name.lower() in known or not given:
+            raise ReelfuseError(f"`one_hot` needs a new name, and some columns, for '{name}'.")
+        columns = [find(one, values, "one_hot") for one in given]
+        stripped = one_hot.prefixed(name, columns)
+        found[name] = {column: stripped.get(column, column) for column in columns}
+    for name in source.labels:
+        if name.strip().lower() not in known | set(map(str.lower, found)):
+            if len(labels := one_hot.prefixed(name, values)) > 1:
+                found[name] = labels
+            elif len(flags := one_hot.flags(db, raw, values)) > 1:
+                raise ReelfuseError(
+                    f"There is no column '{name}' for `labels`. {one_hot.advice(name, flags)}"
+                )
+    named = {name: values[name] for name in values if name.lower() in map(str.lower, source.labels)}
+    if len(named) > 1 and len(flags := one_hot.flags(db, raw, named)) > 1:
+        raise ReelfuseError(f"`labels` names columns of yes and no. {one_hot.advice('labels', flags)}")
+    return found
 
 
 def first(db: duckdb.DuckDBPyConnection, raw: str, value: str, condition: str) -> tuple[int, str] | None:

@@ -107,7 +107,7 @@ class MmImdbSource(Source):
     """The archive's films in the schema that both recipes share."""
 
     archive: str = "archive"
-    labels: Names = ["genres"]  # noqa: RUF012 - pydantic copies it
+    labels: Names = ["genres"]
 
     @property
     def description(self) -> str:

@@ -30,7 +30,7 @@ class FreshSource(Lookup):
     posters: str = "posters"
     plot: Literal["wikipedia", "imdb"] = "wikipedia"
     published_split: str | None = None
-    labels: Names = ["genres"]  # noqa: RUF012 - pydantic copies it
+    labels: Names = ["genres"]
 
     @property
     def description(self) -> str:

@@ -11,6 +11,7 @@ from pipelines.sources.reading import ROW, Reading
 from pipelines.sources.source import Source
 from pipelines.sources.table import read_table
 from store import ReelfuseError
+from store.errors import explained
 from store.quoting import identifier, literal
 
 FILE_NAME = "file_name"
@@ -28,8 +29,7 @@ def read(
             rows = read_table(reading, root / name, [FILE_NAME], source.text_columns, encoding)
             tables.append(reading.kept(_from_root(reading.db, rows, posixpath.dirname(name), source)))
         except (ReelfuseError, duckdb.Error) as error:
-            reason = str(error).partition("\n\n")[0]
-            raise ReelfuseError(f"{name}: {reason}") from error
+            raise ReelfuseError(f"{name}: {explained(error)}") from error
     return tables
 
 

@@ -62,6 +62,8 @@ class Source(BaseModel):
     labels: Names = []
     lists: Names = []
     """Columns that are split like `labels`, and play no part in drawing the split."""
+    one_hot: dict[str, list[str]] = {}
+    """Lists of labels to make, each from the yes-or-no columns that are named after its labels."""
     split: str | None = None
     group: str | None = None
     ratios: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = DEFAULT_RATIOS
@@ -81,6 +83,10 @@ class Source(BaseModel):
     @abstractmethod
     def description(self) -> str:
         """Where the rows come from, to complete "the rows of …"."""
+
+    @property
+    def label_columns(self) -> list[str]:
+        return list({name.strip().lower(): name for name in [*self.labels, *self.one_hot]}.values())
 
     @property
     def id_column(self) -> str:

@@ -11,6 +11,7 @@ import duckdb
 from pipelines.sources.columns import SPLITS, find
 from pipelines.sources.source import DEFAULT_RATIOS, Source
 from pipelines.sources.stratification import ROWS, Unit, stratify
+from pipelines.spreadsheets import guarded, restored
 from store import ReelfuseError
 from store.atomic import replacing
 from store.quoting import identifier
@@ -40,7 +41,7 @@ def draw(
     ours = _load(path)
     saved = ours | dict(given)
     group = identifier(find(source.group, columns, "group")) if source.group else "NULL"
-    labels = [identifier(find(label, columns, "labels")) for label in source.labels]
+    labels = [identifier(find(label, columns, "labels")) for label in source.label_columns]
     labels += [f"[{column}::VARCHAR]" for column in _classes(db, table, targets)]
     unit = f"coalesce('group ' || {group}::VARCHAR, 'id ' || id)"
     rows = db.sql(f"SELECT {', '.join(['id', unit, *labels])} FROM {table}").fetchall()
@@ -62,8 +63,9 @@ def draw(
         units[key].update({ROWS, *((column, one) for column, some in enumerate(lists) for one in some or ())})
     drawn = stratify(units, settled, source.ratios, source.seed)
     new = {row_id: NAMES[drawn[key]] for row_id, key, *_ in rows if row_id not in saved}
+    lines = [(guarded(one), split) for one, split in sorted((ours | new).items())]
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows([("id", "split"), *sorted((ours | new).items())])
+        csv.writer(file, lineterminator="\n").writerows([("id", "split"), *lines])
     return saved | new
 
 
@@ -88,7 +90,7 @@ def _load(path: Path) -> dict[str, str]:
                     len(row) != 2
                     or "\ufffd" in row[0]
                     or row[1] not in NAMES
-                    or saved.setdefault(row[0], row[1]) != row[1]
+                    or saved.setdefault(restored(row[0]), row[1]) != row[1]
                 ):
                     raise ReelfuseError(
                         f"Row {number} of {path} must give one id its one split, in UTF-8, and is {row}."

@@ -1,4 +1,4 @@
-"""Sources `table` and `interactions`: a CSV, TSV, JSON Lines or Parquet file."""
+"""Sources `table` and `interactions`: a CSV, TSV, JSON Lines or Parquet file, or a workbook."""
 
 import re
 from pathlib import Path
@@ -14,12 +14,15 @@ from store.quoting import file_literal, identifier, literal, parquet
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 JSON = (".jsonl", ".ndjson", ".json")
 PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 NUMBER = "row number"
 
 
 class TableSource(Source):
     path: str
     encoding: str | None = None
+    sheet: str | None = None
+    """Of a workbook in which several have the id column."""
 
     @property
     def description(self) -> str:
@@ -33,7 +36,7 @@ class TableSource(Source):
 
     def read(self, reading: Reading) -> str:
         [path] = self.existing_files(reading.folder)
-        return read_table(reading, path, [self.id], self.text_columns, self.encoding)
+        return read_table(reading, path, [self.id], self.text_columns, self.encoding, self.sheet)
 
 
 class InteractionsSource(TableSource):
@@ -54,7 +57,14 @@ class InteractionsSource(TableSource):
         return self.id or NUMBER
 
 
-def read_table(reading: Reading, path: Path, keys: list[str], texts: list[str], encoding: str | None) -> str:
+def read_table(
+    reading: Reading,
+    path: Path,
+    keys: list[str],
+    texts: list[str],
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> str:
     """A table expression for a file. Any of `keys` marks a header. The first stays text, like `texts`."""
     from pipelines.sources import delimited
 
@@ -63,11 +73,16 @@ def read_table(reading: Reading, path: Path, keys: list[str], texts: list[str], 
         raise ReelfuseError("The file is empty.")
     if suffix in DELIMITED:
         return delimited.read(db, delimited.as_utf8(path, encoding, writer), keys, texts, writer)
+    if suffix in WORKBOOKS:
+        from pipelines.sources.workbooks import to_csv
+
+        copy = to_csv(path, writer.draft(".csv"), sheet, keys, delimited.HEADER_WITHIN)
+        return delimited.read(db, copy, keys, texts, writer)
     if suffix in JSON:
         return numbered(_json_rows(db, delimited.as_utf8(path, encoding, writer), keys[0]))
     if suffix in PARQUET:
         return numbered(parquet(path))
-    known = ", ".join(DELIMITED + JSON + PARQUET)
+    known = ", ".join(DELIMITED + WORKBOOKS + JSON + PARQUET)
     raise ReelfuseError(f"A table's name must end in one of {known}. Save it as CSV or Parquet.")
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +10,7 @@ import duckdb
 
 from pipelines.steps.step import GONE, Outcome, Step
 from store import ReelfuseError, catalog
-from store.errors import choices
+from store.errors import choices, explained
 from store.manifest import Manifest
 from store.writer import Writer, writing
 
@@ -23,6 +23,8 @@ class State:
     why: str = ""
     files_gone: bool = False
     """Nothing else has changed, so what is stored is still the best that there is."""
+    superseded: bool = False
+    """What is stored no longer follows from the project and its files."""
 
 
 def own_state(step: Step, manifest: Manifest) -> State:
@@ -31,20 +33,33 @@ def own_state(step: Step, manifest: Manifest) -> State:
     if asset is None:
         return State("new", "a run has begun it" if step.name in manifest.started else "never built")
     if asset.origin.recipe != step.recipe:
-        return State("stale", "its settings or its code changed")
+        return State("stale", "its settings or its code changed", superseded=True)
     if changed := [name for name in step.reads if asset.origin.reads.get(name) != manifest.version_of(name)]:
-        return State("stale", f"{', '.join(changed)} changed")
+        return State("stale", f"{', '.join(changed)} changed", superseded=True)
     files = step.files(manifest)
     if changed := [
         name for name in files | asset.origin.files if files.get(name) != asset.origin.files.get(name)
     ]:
         gone = all(files.get(name) == GONE for name in changed)
-        return State("stale", f"{', '.join(changed)} {'cannot be found' if gone else 'changed'}", gone)
+        return State(
+            "stale", f"{', '.join(changed)} {'cannot be found' if gone else 'changed'}", gone, not gone
+        )
+    if step.name in manifest.superseded:
+        return State("stale", "a run has begun to replace it", superseded=True)
     return State("stale", asset.waiting) if asset.waiting else State("fresh")
 
 
-def is_current(step: Step, manifest: Manifest) -> bool:
-    return not manifest.outdated(step.name) and own_state(step, manifest).kind == "fresh"
+def superseded(steps: Mapping[str, Step], names: Collection[str], manifest: Manifest) -> list[str]:
+    """Those of these assets, and of all upstream of them, whose settings or files have changed."""
+    return [name for name in _with_upstream(steps, names) if own_state(steps[name], manifest).superseded]
+
+
+def is_current(steps: Mapping[str, Step], name: str, manifest: Manifest) -> bool:
+    return not manifest.outdated(name) and not superseded(steps, [name], manifest)
+
+
+def _with_upstream(steps: Mapping[str, Step], names: Iterable[str]) -> set[str]:
+    return {one for name in names for one in (name, *_with_upstream(steps, steps[name].upstream))}
 
 
 def states(steps: Mapping[str, Step], manifest: Manifest) -> dict[str, State]:
@@ -80,7 +95,10 @@ def bring_up_to_date(step: Step, refresh: bool = False) -> Outcome:
         writer.retain(step.project.names)
         for name in filter(writer.manifest.outdated, step.upstream):
             raise ReelfuseError(f"It reads '{name}', which is not up to date. Materialize that first.")
-        if own_state(step, writer.manifest).kind == "fresh" and not (refresh and step.fetches):
+        state = own_state(step, writer.manifest)
+        if state.superseded:
+            writer.supersede(step.name)
+        elif state.kind == "fresh" and not (refresh and step.fetches):
             if writer.manifest.errors.pop(step.name, None):
                 writer.checkpoint()
             catalog.refresh(writer.root)
@@ -104,5 +122,4 @@ def _build(step: Step, writer: Writer, refresh: bool) -> Outcome:
     try:
         return step.build(writer, refresh)
     except duckdb.Error as error:
-        # What follows the first paragraph quotes our own SQL, which would only mislead.
-        raise ReelfuseError(str(error).partition("\n\n")[0]) from error
+        raise ReelfuseError(explained(error)) from error
