@@ -5,6 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+BEST = ["openvino", "faithful"]
+FAITHFUL = ["torch", "torch, half", "fastembed", "Pixeltable", *BEST]
+
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the folder of sample data")
 parser.add_argument("--texts", type=int, default=1500, help="how many plots the peers and reelfuse encode")
@@ -14,6 +17,10 @@ films = arguments.data / "movies/movies.csv"
 for name, *options in [
     ["extraction", films, "--rows", arguments.texts, "--parts", "bert", "minilm"],
     ["extraction", films, "--rows", arguments.pictures, "--parts", "resnet", "vgg", "siglip", "large"],
+    ["extraction", films, "--rows", 100, "--parts", "bert", "minilm", "resnet", "--only", *FAITHFUL],
+    ["extraction", films, "--rows", 25_959, "--parts", "minilm", "--only", "torch", "fastembed", *BEST],
+    ["extraction", films, "--rows", 25_959, "--parts", "bert", "--only", *BEST],
+    ["extraction", films, "--rows", 25_959, "--parts", "resnet", "--only", "torch, half", "faithful"],
     ["overhead", films],
     ["interfaces", films],
     ["vectors"],

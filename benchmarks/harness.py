@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from huggingface_hub.constants import HF_HOME
@@ -137,7 +138,11 @@ def peer_python() -> Path:
     folder = PEERS.parents[1] / ".venv" / "peers"
     if not (folder / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "-r", PEERS / "requirements.txt"], check=True)
+        # pip's resolver gets lost among these. They get our torch, so that it explains no difference.
+        same = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "torchvision")]
+        subprocess.run([folder / "bin/pip", "install", "uv"], check=True)
+        install = [folder / "bin/uv", "pip", "install", "--python", folder / "bin/python"]
+        subprocess.run([*install, "-r", PEERS / "requirements.txt", *same], check=True)
         (folder / "installed").touch()
     return folder / "bin/python"
 
