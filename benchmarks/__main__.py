@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 BEST = ["openvino", "faithful"]
-FAITHFUL = ["torch", "torch, half", "fastembed", "Pixeltable", *BEST]
+FAITHFUL = ["torch", "torch, tuned", "fastembed", "Pixeltable", *BEST]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the folder of sample data")
@@ -20,7 +20,7 @@ for name, *options in [
     ["extraction", films, "--rows", 100, "--parts", "bert", "minilm", "resnet", "--only", *FAITHFUL],
     ["extraction", films, "--rows", 25_959, "--parts", "minilm", "--only", "torch", "fastembed", *BEST],
     ["extraction", films, "--rows", 25_959, "--parts", "bert", "--only", *BEST],
-    ["extraction", films, "--rows", 25_959, "--parts", "resnet", "--only", "torch, half", "faithful"],
+    ["extraction", films, "--rows", 25_959, "--parts", "resnet", "--only", "torch, tuned", "faithful"],
     ["overhead", films],
     ["interfaces", films],
     ["vectors"],

@@ -1,5 +1,6 @@
 """A table to stored vectors, as whole commands, beside the peers."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,12 +9,16 @@ import tomlkit
 from PIL import Image
 
 import store
-from benchmarks.harness import MODELS, PEERS, REELFUSE, bench, peer_python, report, timed
+from benchmarks.harness import MODELS, PEERS, REELFUSE, bench, peer_python, processor, report, timed
 from pipelines.encoders import weights
+from pipelines.runtime.engines import torch_devices
 from pipelines.runtime.fidelity import cosines
 
-TEXT = ["torch", "torch, half", "onnx", "openvino", "fastembed", "onnx int8", "openvino int8"]
-PICTURES = ["torch", "torch, half", "Ray Data", "Pixeltable"]
+# A processor that only emulates half precision is several times slower in it.
+HALF = "with bfloat16" in processor() or torch_devices() != ["cpu"]
+os.environ |= {"HALF": "1"} if HALF else {}
+TEXT = ["torch", *["torch, tuned"] * HALF, "onnx", "openvino", "fastembed", "onnx int8", "openvino int8"]
+PICTURES = ["torch", "torch, tuned", "Ray Data", "Pixeltable"]
 LARGE = "large"
 FIRST_USE_ROWS = 5000
 
@@ -50,7 +55,11 @@ def commands(b, title, films):
             (folder / "reelfuse.toml").write_text(tomlkit.dumps(settings))
             run = timed(REELFUSE, "run", f"{column}s", cwd=folder)
             if timing:
-                yield f"reelfuse {precision}, {state}", run, store.open(folder).matrix(f"{column}s")
+                yield (
+                    f"reelfuse {precision}, {state}",
+                    run,
+                    store.open(folder).matrix(f"{column}s", [film["imdb_id"] for film in films]),
+                )
 
 
 with bench(__doc__, ["bert", "minilm", "resnet", "vgg", "siglip", LARGE]) as b:

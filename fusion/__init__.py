@@ -1,7 +1,8 @@
 """Fusion models, trained and scored on stored embeddings or on plain arrays."""
 
+from fusion.fits import load, trained
 from fusion.gathering import pixels, sequences, tokens
-from fusion.models import MODELS, load, trained
+from fusion.models import MODELS
 from fusion.models.auto import Auto
 from fusion.models.forest import Forest
 from fusion.models.kernel import Kernel

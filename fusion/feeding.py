@@ -13,6 +13,8 @@ from fusion.scaling import Scaling, dense
 
 # A picture's or a sequence's activations are far larger than it is.
 WHOLE_ROWS_AT_ONCE = 128
+GPU_SHARE = 1 / 8
+"""Of its free memory. Up to four trainings share it, each with train and dev rows."""
 
 
 class Steps(NamedTuple):
@@ -36,7 +38,8 @@ class Feed:
         self._present = torch.tensor(x.present, device=device)
         self._rows_at_once = WHOLE_ROWS_AT_ONCE if any(whole) else len(next(x.chunks())) or 1
         self.vector_widths = [width for width, one in zip(x.widths.values(), whole, strict=True) if not one]
-        room = torch.cuda.mem_get_info()[0] // 8 if device.type == "cuda" else stored.IN_MEMORY_BYTES // 2
+        on_gpu = device.type == "cuda"
+        room = GPU_SHARE * torch.cuda.mem_get_info()[0] if on_gpu else stored.IN_MEMORY_BYTES / 2
         fits = len(x) * sum(self.vector_widths) * dtype.itemsize <= room
         self._takers = [
             self._wholes(i, name) if whole[i] else self._vectors(i, fits) for i, name in enumerate(x.sources)

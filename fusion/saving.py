@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from store import states
+from store import ReelfuseError, states
 from store.atomic import replacing
 from store.states import State
 
@@ -19,4 +20,7 @@ def write(folder: Path, state: State) -> None:
 
 
 def read(config: Path, weights: Path) -> State:
-    return states.unpack(config.read_bytes(), load_file(weights))
+    try:
+        return states.unpack(config.read_bytes(), load_file(weights))
+    except (ValueError, KeyError, RecursionError, SafetensorError) as error:
+        raise ReelfuseError(f"{config} or {weights} is damaged: {error}") from None

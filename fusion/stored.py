@@ -1,6 +1,7 @@
 """A store's embeddings and target as rows for a model. What would crowd memory is mapped from disk."""
 
 import math
+import mmap
 import re
 import tempfile
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -141,11 +142,13 @@ def allocator(store: Store, arrays: int) -> Allocate:
     """For this many arrays, each of which goes to disk if it is more than its share of the memory."""
 
     def zeros(shape: tuple[int, ...], dtype: Any) -> Matrix:
-        if math.prod(shape) * np.dtype(dtype).itemsize * arrays <= IN_MEMORY_BYTES:
+        if (size := math.prod(shape) * np.dtype(dtype).itemsize) * arrays <= IN_MEMORY_BYTES:
             return np.zeros(shape, dtype)
         # Beside the store, since the system's temporary folder may itself be in memory. The file has no name.
         with tempfile.TemporaryFile(dir=store.root) as file:
-            return np.memmap(file, dtype, "w+", shape=shape)
+            # Not a np.memmap, which joblib would send to a worker by the file's name.
+            file.truncate(size)
+            return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
 
     return zeros
 

@@ -1,4 +1,4 @@
-"""Users' text in Markdown and on a terminal, where it must stay text."""
+"""Users' text in Markdown, where it must stay text."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,11 +17,6 @@ def plain(text: str) -> str:
 def unescaped(markdown: str) -> str:
     """What `plain` was given, for a terminal."""
     return re.sub(r"\\(.)", r"\1", markdown)
-
-
-def printable(text: str) -> str:
-    """For a terminal, which would obey control characters."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 def markdown_table(rows: Sequence[Mapping[str, object]], cell: int = MAX_CELL) -> str:

@@ -1,4 +1,4 @@
-"""The one error that is the user's to fix."""
+"""Errors that are the user's to fix."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +9,11 @@ VERIFY = "`reelfuse verify` finds damaged files, and `reelfuse run` then makes t
 
 class ReelfuseError(Exception):
     """Says what was wrong, where, and what to do. Shown without a traceback."""
+
+
+class Stale(ReelfuseError):
+    def __str__(self) -> str:
+        return f"'{self.args[0]}' is not up to date. Run `reelfuse run {self.args[0]}`."
 
 
 def choices(wrong: str, valid: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from store import forms, parts
-from store.atomic import replacing
+from store.atomic import remove_abandoned_drafts, replacing
 from store.forms import Array
 from store.hashing import hash_values
 from store.manifest import Embedding, Index, Manifest, VectorSet
@@ -46,8 +46,9 @@ def as_table(ids: pa.ChunkedArray, rows: Array) -> pa.Table:
 
 def collect(root: Path, manifest: Manifest) -> None:
     current = {path for one in manifest.embeddings.values() for path in _paths(root, manifest, one)}
-    for path in set((root / FOLDER).glob("*")) - current:
+    for path in set((root / FOLDER).glob(f"{'[0-9a-f]' * 32}-*.npy")) - current:
         path.unlink(missing_ok=True)
+    remove_abandoned_drafts(root / FOLDER)
 
 
 def _paths(root: Path, manifest: Manifest, index: Index) -> list[Path]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, StringConstraints
 
 from store.atomic import replacing
-from store.errors import ReelfuseError, choices
+from store.errors import ReelfuseError, Stale, choices
 
 FORMAT = 1
 FILE = "manifest.json"
@@ -21,7 +21,7 @@ StoredFile = Annotated[str, StringConstraints(pattern=STORED_FILE)]
 
 
 class Origin(BaseModel):
-    """What an asset was made from. It is fresh while all three still hash the same."""
+    """What an asset was made from. It is stale once any of the three hashes otherwise."""
 
     recipe: str
     """Its settings, and the revision of the code that made it."""
@@ -71,7 +71,7 @@ class Datasheet(_InOneFile):
 class Index(BaseModel):
     """Which vector each row has."""
 
-    fingerprint: str
+    fingerprint: Annotated[str, StringConstraints(pattern="^[0-9a-f]{32}$")]
     file: StoredFile
     """(id, hash, reason) for each row that has an input. A row with a reason failed."""
 
@@ -242,7 +242,7 @@ class Manifest(Assets):
     def _forget(self, lost: set[str]) -> None:
         """Drop what rests on files that are gone, so that the next run makes just that again."""
         for key, vectors in list(self.vectors.items()):
-            if any(part.file in lost for part in vectors.parts):
+            if vectors.encoder.get("state") in lost or any(part.file in lost for part in vectors.parts):
                 lost.add(key)
                 vectors.parts = [part for part in vectors.parts if part.file not in lost]
             if not vectors.parts:
@@ -302,6 +302,10 @@ class Manifest(Assets):
             self.version_of(reference) != version or self.outdated(reference.partition(".")[0])
             for reference, version in asset.origin.reads.items()
         )
+
+    def require_current(self, name: str) -> None:
+        if self.outdated(name):
+            raise Stale(name)
 
     def files(self) -> set[str]:
         assets = [shelf.asset(name) for shelf in (self, self.shelved) for name in shelf.names]

@@ -22,3 +22,7 @@ def parquet(paths: Path | Iterable[Path]) -> str:
     """A table expression over Parquet files. A folder named `a=b` on the way is only a folder."""
     files = ", ".join(map(file_literal, [paths] if isinstance(paths, Path) else paths))
     return f"read_parquet([{files}], hive_partitioning = false)"
+
+
+def literals(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(literal, texts))}]"

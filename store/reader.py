@@ -166,10 +166,10 @@ def _copy_of(url: str) -> Store:
 
     from store.hashing import hash_values
     from store.remote import Remote
-    from store.writer import taking_turns
+    from store.writer import LOCK, taking_turns
 
     root = user_cache_path("reelfuse") / "stores" / hash_values(url.rstrip("/"))
-    with taking_turns(root / ".cache" / "writer.lock"):
+    with taking_turns(root / LOCK):
         if Remote(url, root).pull() or not (root / manifest.FILE).exists():
             raise ReelfuseError(f"There is no store in {url}. A project with that as its `store` makes one.")
     return Store(root)

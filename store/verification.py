@@ -1,6 +1,5 @@
-"""Finding damage. Every file of a store is named after its content, so its name is its checksum."""
+"""Finding damage. Every file in a manifest is named after its content, so its name is its checksum."""
 
-import shutil
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,8 +7,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from store import flat
-from store.atomic import move_into_place
 from store.hashing import hash_file
+from store.manifest import Manifest
 
 SET_ASIDE = "damaged"
 MISSING = "missing"
@@ -23,6 +22,10 @@ def faults(root: Path, files: Collection[str]) -> dict[str, str]:
             return file, "cut short or altered" * (hash_file(root / file) != Path(file).stem)
         except FileNotFoundError:
             return file, MISSING
+        except PermissionError:
+            raise
+        except OSError as error:
+            return file, f"unreadable ({error.strerror})"
 
     with ThreadPoolExecutor(4) as pool:
         found = pool.map(fault, sorted(files))
@@ -33,5 +36,6 @@ def faults(root: Path, files: Collection[str]) -> dict[str, str]:
 def set_aside(root: Path, found: dict[str, str]) -> None:
     """A file that is gone is made again by the next run. The flat cache has no checksum, so it goes too."""
     for file in (file for file, why in found.items() if why != MISSING):
-        move_into_place(root / file, root / SET_ASIDE / file)
-    shutil.rmtree(root / flat.FOLDER, ignore_errors=True)
+        (root / SET_ASIDE / file).parent.mkdir(parents=True, exist_ok=True)
+        (root / file).replace(root / SET_ASIDE / file)
+    flat.collect(root, Manifest())

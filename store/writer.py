@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+LOCK = ".cache/writer.lock"
+
 
 @dataclass
 class Shelf:
@@ -146,7 +148,7 @@ def taking_turns(path: Path) -> Iterator[None]:
 @contextmanager
 def writing(root: Path, bucket: str | None = None) -> Iterator[Writer]:
     """With a `bucket`, `root` is this machine's copy of the store there."""
-    with taking_turns(root / ".cache" / "writer.lock"):
+    with taking_turns(root / LOCK):
         writer = Writer(root.resolve(), Remote(bucket, root.resolve()) if bucket else None)
         writer.scratch.mkdir(exist_ok=True)
         try:

@@ -58,7 +58,7 @@ def encoder():
 
     if how.startswith("torch"):
         half = torch.float16 if torch.cuda.is_available() else torch.bfloat16
-        return SentenceTransformer(name, model_kwargs={"torch_dtype": half} if "half" in how else {}).encode
+        return SentenceTransformer(name, model_kwargs={"torch_dtype": half} if "tuned" in how else {}).encode
     options = {"file_name": FILES[how]} if how in FILES else {}
     return SentenceTransformer(str(saved), backend=how.split()[0], model_kwargs=options).encode
 

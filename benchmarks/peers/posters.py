@@ -1,4 +1,7 @@
-"""TABLE MODEL HOW: posters to out.npy. All but plain `torch` are in half precision with the channels last."""
+"""TABLE MODEL HOW: posters to out.npy.
+
+All but plain `torch` have the channels last, and are in half precision if $HALF is set.
+"""
 
 import csv
 import os
@@ -42,7 +45,7 @@ def loaded(name, tuned):
     model.eval().to(DEVICE, memory_format=layout)
 
     def run(batch):
-        with torch.inference_mode(), torch.autocast(DEVICE, enabled=tuned):
+        with torch.inference_mode(), torch.autocast(DEVICE, enabled=tuned and "HALF" in os.environ):
             return forward(batch.to(DEVICE, memory_format=layout)).float().cpu().numpy()
 
     return transform, run
@@ -114,7 +117,7 @@ if __name__ == "__main__":
     with Path(table).open(encoding="utf-8", newline="") as file:
         paths = [row["poster"] for row in csv.DictReader(file)]
     others = {"Ray Data": with_ray_data, "Pixeltable": with_pixeltable}
-    encode = others[how](name) if how in others else with_a_loader(name, tuned="half" in how)
+    encode = others[how](name) if how in others else with_a_loader(name, tuned="tuned" in how)
     started = time.perf_counter()
     np.save("out.npy", encode(paths))
     print(f"({len(paths) / (time.perf_counter() - started):.1f} rows/s")

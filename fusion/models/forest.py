@@ -40,11 +40,12 @@ class Trees:
 
     def outputs(self, values: Matrix) -> Matrix:
         rows, nodes = np.arange(len(values))[:, None], np.tile(self.roots, (len(values), 1))
-        while True:
+        for _ in self.children:  # No path is longer, unless a damaged file has it go round.
             above = values[rows, self.feature[nodes]] > self.threshold[nodes]
             if np.array_equal(further := self.children[nodes, above.astype(int)], nodes):
-                return sum(self.value[leaves].astype(np.float64) for leaves in nodes.T) / len(self.roots)  # type: ignore[return-value]
+                break
             nodes = further
+        return sum(self.value[leaves].astype(np.float64) for leaves in nodes.T) / len(self.roots)  # type: ignore[return-value]
 
 
 @dataclass

@@ -38,9 +38,9 @@ class Member(Predictor):
 
     @classmethod
     def rebuild(cls, task: Task, state: State) -> "Member":
-        from fusion.models import MODELS
+        from fusion.models import described
 
-        model, widths = MODELS[state["model"]](**state["settings"]), state["widths"]
+        model, widths = described(state), state["widths"]
         return cls(
             model, widths, [model.rebuild(task, list(widths.values()), one) for one in state["predictors"]]
         )

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from fusion.models.neural import Neural, Share, Size
+from fusion.models.neural import Head, Neural, Share, Size
 from fusion.tasks import Task
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Early(Concat):
 
     name = "early"
 
-    head: Literal["maxout", "logistic", "relu"] = "relu"
+    head: Head = "relu"
     layers: int = Field(3, ge=1, le=8)
     hidden: Size = 256
     dropout: Share = 0.1

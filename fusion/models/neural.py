@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from fusion.feeding import Feed
 
+Head = Literal["maxout", "logistic", "relu"]
 Size = Annotated[int, Field(ge=1, le=16_384)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -49,7 +50,7 @@ class Whole(TypedDict):
 
 
 class Options(Estimator):
-    head: Literal["maxout", "logistic", "relu"] = "maxout"
+    head: Head = "maxout"
     layers: int = Field(1, ge=1, le=8)
     hidden: Size = 512
     sizes: tuple[Size, ...] = ()

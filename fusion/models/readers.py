@@ -7,14 +7,13 @@ from pydantic import AfterValidator, Field, NonNegativeFloat
 
 from fusion.inputs import Inputs
 from fusion.models.networks import Concat
-from fusion.models.neural import Share, Size, Whole
+from fusion.models.neural import Head, Share, Size, Whole
 from store import ReelfuseError
 from store.errors import choices
 
 if TYPE_CHECKING:
     from torch import nn
 
-Head = Literal["maxout", "logistic", "relu"]
 Scale = Annotated[float, Field(gt=0, le=4)]
 """Of the published numbers of channels."""
 

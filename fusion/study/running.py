@@ -1,4 +1,4 @@
-"""Training whatever an experiment still lacks, a model at a time, and comparing the results."""
+"""Training whatever an experiment still lacks, and comparing the results."""
 
 import logging
 import time
@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from fusion import folds, metrics, saving, stored
 from fusion.estimator import Estimator
+from fusion.fits import of_fit
 from fusion.inputs import Rows, Source
-from fusion.models import of_fit
 from fusion.noise import noisy
 from fusion.stored import Examples
 from fusion.study import results, scoring

@@ -72,7 +72,7 @@ def init(folder: Path, table: Path | None, recipe: str | None) -> None:
 
 @main.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=completion.ASSETS)
-@click.option("--refresh", is_flag=True, help="Fetch every media URL again.")
+@click.option("--refresh", is_flag=True, help="Fetch every media URL, and try every failed file, again.")
 @click.pass_obj
 def run(folder: Path, names: tuple[str, ...], refresh: bool) -> None:
     """Bring these assets, or all, up to date. Only missing work is done."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pipelines.cli.queries import open_store
+from pipelines.cli.opening import open_store
 from store import ReelfuseError, views
 from store.atomic import replacing
 from store.errors import choices

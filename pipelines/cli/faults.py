@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import duckdb
 
-from pipelines.markdown import printable
+from pipelines.escaping import printable
 from store.errors import VERIFY, ReelfuseError
 from store.reader import FOLDER
 
@@ -26,6 +26,6 @@ def message_for(error: Exception, folder: Path) -> str | None:
         if re.search(NO_ROOM, message) or "Stack Trace" in message or not expected:
             return f"The disk of {root} is full. Make room and run again: what was finished is kept."
         message += f"\nThe disk of {root} is full, or nearly."
-    if re.search(r"[a-z]/\w+/[0-9a-f]{32}\.parquet", message) and VERIFY not in message:
+    if re.search(r"[a-z]/\w+/[0-9a-f]{32}\.(parquet|safetensors)", message) and VERIFY not in message:
         message += f"\n{VERIFY}"
     return message if expected else None

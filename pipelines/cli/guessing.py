@@ -30,6 +30,8 @@ class Column:
     name: str
     kind: str
     unique: bool
+    flag: bool
+    """Whether all its rows say yes or no."""
     values: list[str]
     """The filled cells among the first rows."""
     known: str = ""
@@ -79,14 +81,16 @@ def role_in_folder(column: Column, paths: Column) -> str:
 
 def columns_of(folder: Path, source: Source) -> list[Column]:
     with tempfile.TemporaryDirectory() as scratch, writing(Path(scratch)) as writer, duckdb.connect() as db:
-        rows = db.sql(f"SELECT * EXCLUDE ({ROW}) FROM {source.read(Reading('', folder, db, writer))}")
+        raw = source.read(Reading("", folder, db, writer))
+        rows = db.sql(f"SELECT * EXCLUDE ({ROW}) FROM {raw}")
+        flags = one_hot.flags(db, raw, {name: identifier(name) for name in rows.columns})
         tests = (f"count(DISTINCT {identifier(name)}) = count(*)" for name in rows.columns)
         [unique] = rows.aggregate(", ".join(tests)).fetchall()
         sample = rows.limit(SAMPLE).select("COLUMNS(*)::VARCHAR").fetchall()
         if not sample:
             raise ReelfuseError("There are no rows.")
         return [
-            Column(name.strip(), str(kind), is_unique, [value for value in values if value])
+            Column(name.strip(), str(kind), is_unique, name in flags, [value for value in values if value])
             for name, kind, is_unique, values in zip(
                 rows.columns, rows.types, unique, zip(*sample, strict=True), strict=True
             )
@@ -105,13 +109,7 @@ def id_column(columns: list[Column]) -> Column:
 
 def one_hot_labels(columns: list[Column]) -> tuple[str, list[str]] | None:
     """The longest run of yes-or-no columns, under the name that theirs all begin with if there is one."""
-
-    def is_flag(column: Column) -> bool:
-        return {value.lower() for value in column.values} <= {*one_hot.YES, *one_hot.NO} and bool(
-            column.values
-        )
-
-    runs = ([column.name for column in run] for flagged, run in groupby(columns, is_flag) if flagged)
+    runs = ([one.name for one in run] for flag, run in groupby(columns, lambda one: one.flag) if flag)
     if len(names := max(runs, key=len, default=[])) < LEAST_ONE_HOT:
         return None
     shared = re.match(f"(.+?){one_hot.SEPARATORS}", os.path.commonprefix(names))  # noqa: RUF071 - not paths

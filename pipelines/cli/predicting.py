@@ -7,7 +7,8 @@ import click
 import duckdb
 
 from pipelines import prediction
-from pipelines.cli.queries import copy, print_relation
+from pipelines.cli.queries import print_relation
+from pipelines.cli.saving import copy
 from pipelines.cli.terminal import print_table, showing_logs
 from store import ReelfuseError
 from store.atomic import replacing

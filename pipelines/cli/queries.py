@@ -8,19 +8,15 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import click
 import duckdb
 
-import store
-from pipelines.spreadsheets import guarded, guarded_sql
-from store import catalog
-from store.quoting import identifier, literal
-from store.views import SCORE_VIEWS
+from pipelines.cli.opening import open_store
+from pipelines.cli.saving import copy
+from store.quoting import identifier
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-COPY_OPTIONS = {"csv": "FORMAT csv, HEADER", "json": "FORMAT json, ARRAY", "parquet": "FORMAT parquet"}
 MAX_ROWS, MAX_CELL = 100, 70
 
 
@@ -59,19 +55,6 @@ def print_relation(relation: duckdb.DuckDBPyRelation, form: str) -> None:
             shutil.copyfileobj(file, sys.stdout.buffer)
 
 
-def copy(relation: duckdb.DuckDBPyRelation, path: Path, form: str) -> None:
-    if form == "csv":
-        relation = relation.select(
-            ", ".join(map(_as_text, count(1), relation.columns, map(str, relation.types)))
-        )
-    relation.query("__result", f"COPY __result TO {literal(path)} ({COPY_OPTIONS[form]})")
-
-
-def _as_text(position: int, name: str, kind: str) -> str:
-    value = guarded_sql(f"#{position}") if re.match("VARCHAR$|ENUM|JSON$|BLOB$", kind) else f"#{position}"
-    return f"{value} AS {identifier(guarded(name))}"
-
-
 def _short(value: object) -> str | float | None:
     if value is None or isinstance(value, float):
         return value
@@ -87,24 +70,3 @@ def _abridged(position: int, name: str, kind: str) -> str:
             f"rtrim([round(x, 3) FOR x IN {value}[:4]]::VARCHAR, ']') || ', … ' || len({value}) || ' values]'"
         )
     return f"{value} AS {identifier(name)}"
-
-
-def open_store(folder: Path, query: str) -> store.Store:
-    """For a query that names scores, the project's settings and files are checked too, which takes longer."""
-    opened = store.open(folder)
-    catalog.refresh_if_possible(opened.root)
-    manifest, words = opened.manifest, set(re.findall(r"\w+", query.lower()))
-    if words & SCORE_VIEWS and (folder / "reelfuse.toml").exists():
-        from pipelines import project
-        from pipelines.steps import freshness, steps_of
-
-        steps, names = steps_of(project.load(folder)), manifest.experiments.keys()
-        changed = freshness.superseded(steps, names & steps.keys(), manifest)
-        manifest = (opened := store.Store(opened.root, [*changed, *(names - steps.keys())])).manifest
-    if behind := list(filter(manifest.outdated, manifest.names)):
-        click.echo(
-            f"Warning: the data or the settings of {', '.join(behind)} have changed. "
-            "Their scores are hidden until `reelfuse run`.",
-            err=True,
-        )
-    return opened

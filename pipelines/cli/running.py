@@ -12,7 +12,7 @@ from fusion.study import results
 from pipelines.cli.terminal import print_table, showing_logs
 from pipelines.project import Project, load
 from pipelines.steps import steps_of
-from pipelines.steps.freshness import needed_for, own_state
+from pipelines.steps.freshness import needed_for, note_superseded, own_state
 from store import Store, catalog
 from store.hashing import hash_values
 from store.manifest import Manifest
@@ -49,6 +49,9 @@ def run_assets(project: Project, names: Sequence[str], refresh: bool = False) ->
         else:
             from pipelines.assets.history import materialize
 
+            if experiments := manifest.experiments.keys() & needed:
+                with writing(project.root, project.bucket) as writer:
+                    note_superseded(steps, experiments, writer)
             materialize(project, needed, refresh)
             last_seen.write_text(_state(project, needed))
     _print_results(Store(project.root), needed)

@@ -11,7 +11,8 @@ from rich.table import Table
 from rich.text import Text
 from tqdm import tqdm
 
-from pipelines.markdown import cell_text, printable
+from pipelines.escaping import printable
+from pipelines.markdown import cell_text
 
 
 class _AboveTheBars(logging.Handler):
@@ -48,7 +49,9 @@ def print_table(rows: Sequence[Mapping[str, str | float | Text | None]], title: 
     )
     for name, value in rows[0].items():
         table.add_column(
-            name, justify="right" if isinstance(value, float | None) else "left", overflow="fold"
+            Text(printable(name)),
+            justify="right" if isinstance(value, float | None) else "left",
+            overflow="fold",
         )
     for row in rows:
         table.add_row(

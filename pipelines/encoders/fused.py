@@ -3,14 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
+from more_itertools import chunked
 from pydantic import Field
 
 from fusion.estimator import Estimator
+from fusion.fits import restored
 from fusion.inputs import Inputs
-from fusion.models import restored
 from pipelines.encoders.encoder import Stateful, Takes
 from pipelines.runtime.session import Array, Item, Results
 from store import ReelfuseError
@@ -57,8 +57,7 @@ class Fused(Joined):
 
 def batches(items: Iterable[Item]) -> Iterator[tuple[list[str], Inputs]]:
     """Each item is one row of the same `Inputs`."""
-    remaining = iter(items)
-    while some := list(islice(remaining, BATCH)):
+    for some in chunked(items, BATCH):
         rows = np.concatenate([item.value.rows for item in some])
         yield [item.hash for item in some], replace(some[0].value, rows=rows)
 

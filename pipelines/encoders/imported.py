@@ -14,6 +14,7 @@ from pydantic import Field
 from pipelines.encoders.encoder import Context, Encoder, Takes
 from pipelines.encoders.keys import plain, spelling_of
 from pipelines.media import Absent
+from pipelines.media.archives import refuse_zip_expansion
 from pipelines.runtime.session import Array, Item, Results, Session
 from store import ReelfuseError
 from store.errors import choices
@@ -94,6 +95,7 @@ class Imported(Encoder):
             )
             yield _paired(names, np.load(path, "r"))
         elif suffix == ".npz":
+            refuse_zip_expansion(path)
             with np.load(path) as arrays:
                 yield self._among(arrays)
         elif suffix in (".h5", ".hdf5", ".hdf"):

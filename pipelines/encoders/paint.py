@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fusion.estimator import Estimator
+from fusion.fits import restored
 from fusion.inputs import Inputs
-from fusion.models import restored
 from fusion.scaling import dense
 from pipelines.encoders.fused import Joined, batches, features
 from pipelines.runtime.session import Array, Item, Results

@@ -1,10 +1,11 @@
 """Encoder `sketch`: another embedding, hashed by random hyperplanes."""
 
 from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from more_itertools import chunked
 from pydantic import Field
 
 from fusion.sketches import Depth, Sketcher, Width
@@ -35,16 +36,15 @@ class Sketch(Fitted):
         return super().identity(context) | ({} if self.binary else {CODE_WIDTH: self.width})
 
     def fit(self, train: Rows) -> State:
-        rows = train()
-        blocks = map(_means, iter(lambda: list(islice(rows, BATCH)), []))
+        blocks = map(_means, chunked(train(), BATCH))
         first = next(blocks)
         return vars(Sketcher.fit(chain([first], blocks), first.shape[1], self.depth, self.width, self.seed))
 
     def encode(self, state: State, items: Iterable[Item]) -> Results:
         from store.forms import Sparse
 
-        sketcher, remaining = Sketcher(**state), iter(items)
-        while batch := dict(islice(remaining, BATCH)):
+        sketcher = Sketcher(**state)
+        for batch in map(dict, chunked(items, BATCH)):
             x = _means(list(batch.values()))
             if self.binary:
                 yield from zip(batch, sketcher.bits(x), strict=True)

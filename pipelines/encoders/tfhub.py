@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from filelock import FileLock
 from platformdirs import user_cache_path
 from pydantic import Field
 
@@ -17,11 +16,13 @@ from pipelines.encoders.encoder import Context, Encoder, Takes
 from pipelines.encoders.image import Rate, Side, pictures
 from pipelines.encoders.vggish import patch_windows
 from pipelines.encoders.weights import local_folder
+from pipelines.media.archives import refuse_expansion
 from pipelines.runtime import pieces
 from pipelines.runtime.pieces import Piece
 from pipelines.runtime.session import Array, Item, Session
 from pipelines.web.errors import public
 from store import ReelfuseError
+from store.atomic import made_once
 from store.errors import needing
 from store.hashing import hash_values
 
@@ -104,33 +105,25 @@ class TensorFlowHub(Encoder):
         if not self.model.startswith(("https://", "http://")):
             raise ReelfuseError(f"The model '{self.model}' is neither a folder nor a handle's URL.")
         _tensorflow()
-        return _download(self.model)
+        cached = user_cache_path("reelfuse") / "tfhub" / hash_values(self.model)
+        return made_once(cached, partial(_download, self.model))
 
 
-def _download(handle: str) -> Path:
+def _download(handle: str, folder: Path) -> None:
     """By the Hub's hosting protocol. Its own client no longer imports beside today's setuptools."""
-    from pipelines.media.archives import refuse_expansion
     from pipelines.web import transfers
 
-    cache = user_cache_path("reelfuse")
-    folder = cache / "tfhub" / hash_values(handle)
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            url = f"{handle}{'&' if '?' in handle else '?'}tf-hub-format=compressed"
-            packed = transfers.fetch(cache, url, setting="model")
-            try:
-                with tarfile.open(packed, "r:gz") as tar:
-                    for member in tar:
-                        refuse_expansion(packed, member.offset_data + member.size)
-                        tar.extract(member, folder.with_suffix(".draft"), filter="data")
-            except (tarfile.TarError, EOFError):
-                raise ReelfuseError(
-                    f"{public(handle)} is not a model's handle: it gave no archive."
-                ) from None
-            finally:
-                packed.unlink()
-            folder.with_suffix(".draft").rename(folder)
-    return folder
+    url = f"{handle}{'&' if '?' in handle else '?'}tf-hub-format=compressed"
+    packed = transfers.fetch(user_cache_path("reelfuse"), url, setting="model")
+    try:
+        with tarfile.open(packed, "r:gz") as tar:
+            for member in tar:
+                refuse_expansion(packed, member.offset_data + member.size)
+                tar.extract(member, folder, filter="data")
+    except (tarfile.TarError, EOFError):
+        raise ReelfuseError(f"{public(handle)} is not a model's handle: it gave no archive.") from None
+    finally:
+        packed.unlink()
 
 
 def _tensorflow() -> Any:

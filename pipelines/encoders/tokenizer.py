@@ -1,10 +1,11 @@
 """Texts to batches of token ids, without torch."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+from more_itertools import chunked
 
 from pipelines.runtime.graphs import Tensors
 
@@ -50,5 +51,4 @@ def batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
     """Group rows of equal length into batches of up to `tokens` tokens, the longest first."""
     ordered = sorted(range(len(lengths)), key=lambda row: -lengths[row])
     for length, alike in groupby(ordered, lengths.__getitem__):
-        while batch := list(islice(alike, max(1, tokens // length))):
-            yield batch
+        yield from chunked(alike, max(1, tokens // length))

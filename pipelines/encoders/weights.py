@@ -105,11 +105,13 @@ def fetch(repository: str, commit: str, patterns: list[str], ignored: list[str] 
 
 
 def _hub_commit(model: str, revision: str | None) -> str:
+    """That of the copy on this machine if there is one, so that nothing is asked of the hub."""
     import huggingface_hub as hub
 
-    # This asks the hub and, without a connection, takes what the cache has.
     with _hub_errors(model):
-        return Path(hub.hf_hub_download(model, "config.json", revision=revision)).parent.name
+        if not isinstance(config := hub.try_to_load_from_cache(model, "config.json", revision=revision), str):
+            config = hub.hf_hub_download(model, "config.json", revision=revision)
+        return Path(config).parent.name
 
 
 def _torchvision_weights(model: str, revision: str | None) -> str:

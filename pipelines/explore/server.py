@@ -15,7 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from pipelines.explore.page import Page
-from pipelines.report.items import thumbnail
+from pipelines.report.previews import thumbnail
 from store import ReelfuseError
 
 HOST = "127.0.0.1"

@@ -8,7 +8,7 @@ from pipelines.report.findings import Findings
 from pipelines.steps import steps_of
 from pipelines.steps.freshness import is_current
 from store import ReelfuseError, Store
-from store.errors import choices
+from store.errors import Stale, choices
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def choose(project: Project, store: Store, embedding: str | None, experiment: st
         raise ReelfuseError(f"There is no embedding '{embedding}'. {choices(embedding, project.embeddings)}")
     dataset = project.embeddings[embedding].dataset
     if manifest.outdated(embedding) or manifest.embeddings[embedding].dataset != dataset:
-        raise ReelfuseError(f"'{embedding}' is not up to date. Run `reelfuse run {embedding}`.")
+        raise Stale(embedding)
     fitting = [name for name, study in studies.items() if study.dataset == dataset]
     if experiment and experiment not in fitting:
         raise ReelfuseError(

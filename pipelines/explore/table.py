@@ -9,7 +9,7 @@ from pipelines.explore import rows
 from pipelines.explore.mistakes import mistakes
 from pipelines.explore.projection import projection
 from pipelines.explore.subject import Subject
-from pipelines.report import items
+from pipelines.report import previews
 from store.hashing import hash_values
 
 COLOURS = 10
@@ -34,7 +34,7 @@ def assemble(subject: Subject) -> Table:
     roles: dict[str, str] = {}
 
     def encoded(takes: str) -> list[str]:
-        names = items.columns(subject.project, subject.dataset, takes, first=subject.embedding)
+        names = previews.columns(subject.project, subject.dataset, takes, first=subject.embedding)
         return [spelt[name] for name in names if name in spelt]
 
     def add(role: str, name: str, values: pa.Array) -> None:
@@ -49,7 +49,7 @@ def assemble(subject: Subject) -> Table:
     keys = [hash_values(cells) if cells else None for cells in media]
     if any(keys):
         add("picture", "picture", pa.array(keys))
-    lead_with("title", next((spelt[name] for name in items.TITLES if name in spelt), "id"))
+    lead_with("title", next((spelt[name] for name in previews.TITLES if name in spelt), "id"))
     lead_with("label", spelt.get(subject.label.lower(), "split"))
     roles["colour"] = roles["label"]
     if subject.findings:

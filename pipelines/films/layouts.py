@@ -1,18 +1,19 @@
 """A film dataset, written in the layouts that others' code reads."""
 
 import json
-import shutil
-import uuid
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from more_itertools import chunked
 from tqdm import tqdm
 
 from pipelines.films.genres import GENRES
 from pipelines.films.schema import COLUMNS, imdb_id, require_films
+from pipelines.media.library import content_of
 from store import ReelfuseError, Store
+from store.atomic import replacing_folder
 from store.quoting import identifier, literal
 
 SPLITS = {"train": "train", "dev": "validation", "test": "test"}
@@ -26,13 +27,8 @@ def export(store: Store, name: str, layout: str, folder: Path) -> None:
     require_films(store.manifest, name, f"The {layout} layout")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ReelfuseError(f"{folder} exists and is not an empty folder. Choose another with --output.")
-    draft = folder.resolve().with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        draft.mkdir(parents=True)
+    with replacing_folder(folder.resolve()) as draft:
         LAYOUTS[layout](store, name, draft)
-        draft.replace(folder.resolve())
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _films(store: Store, name: str, split: str) -> Iterator[dict[str, Any]]:
@@ -43,7 +39,7 @@ def _films(store: Store, name: str, split: str) -> Iterator[dict[str, Any]]:
     for film in tqdm(films, split, unit=" films", leave=False, disable=None):
         if imdb_id(film["id"]) != film["id"]:
             raise ReelfuseError(f"'{film['id']}' is not an IMDb id, and so cannot name a film's files.")
-        yield film | {"poster": film["poster"] and (store.root.parent / film["poster"]).read_bytes()}
+        yield film | {"poster": film["poster"] and content_of(store.root, film["poster"])}
 
 
 def _write_poster(folder: Path, film: dict[str, Any]) -> str | None:
@@ -98,7 +94,7 @@ def _hugging_face(store: Store, name: str, folder: Path) -> None:
 
     (folder / "data").mkdir()
     for split, theirs in SPLITS.items():
-        batches = _batched(map(converted, _films(store, name, split)))
+        batches = chunked(map(converted, _films(store, name, split)), BATCH)
         for shard, first in enumerate(batches):
             path = folder / "data" / f"{theirs}-{shard:05}.parquet"
             with pq.ParquetWriter(path, schema) as file:
@@ -106,10 +102,6 @@ def _hugging_face(store: Store, name: str, folder: Path) -> None:
                     file.write_table(pa.Table.from_pylist(batch, schema))
                     if path.stat().st_size > SHARD_BYTES:
                         break
-
-
-def _batched(films: Iterator[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
-    return iter(lambda: list(islice(films, BATCH)), [])
 
 
 LAYOUTS: dict[str, Callable[[Store, str, Path], None]] = {

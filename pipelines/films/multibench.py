@@ -10,10 +10,12 @@ from tqdm import tqdm
 from pipelines.concurrency import CORES, map_ahead
 from pipelines.films.genres import GENRES
 from pipelines.films.schema import require_films
+from pipelines.media import BadInput
 from pipelines.media.image import filling, pixels
+from pipelines.media.library import content_of
 from store import ReelfuseError, Store
 from store.atomic import replacing
-from store.quoting import identifier
+from store.quoting import identifier, literals
 
 # MultiBench finds the splits by row numbers in its code, and its models take these widths.
 SIZES = {"train": 15_552, "dev": 2_608, "test": 7_799}
@@ -27,7 +29,7 @@ def export(store: Store, name: str, embeddings: tuple[str, ...], path: Path) -> 
     require_films(store.manifest, name, "The multibench layout")
     if path.exists():
         raise ReelfuseError(f"{path} exists. Choose another file with --output.")
-    order = f"list_position({list(SIZES)}, split)"
+    order = f"list_position({literals(SIZES)}, split)"
     films = store.sql(
         f"SELECT id, split, genres, poster FROM {identifier(name)} WHERE split NOT NULL ORDER BY {order}, id"
     ).fetchall()
@@ -47,7 +49,10 @@ def export(store: Store, name: str, embeddings: tuple[str, ...], path: Path) -> 
     names = sorted(GENRES, key=lambda genre: -counts[genre])
 
     def poster(film: tuple[str, ...]) -> np.ndarray:
-        return pixels((store.root.parent / film[3]).read_bytes(), filling(POSTER, crop=True), reduced=True)
+        try:
+            return pixels(content_of(store.root, film[3]), filling(POSTER, crop=True), reduced=True)
+        except BadInput as error:
+            raise ReelfuseError(f"The poster of film {film[0]} is {error}.") from None
 
     with replacing(path) as draft, h5py.File(draft, "w") as file:
         file.update(vectors)
@@ -74,6 +79,5 @@ def _of_width(store: Store, dataset: str, named: tuple[str, ...], width: int) ->
             f"MultiBench takes one embedding of '{dataset}' with {width:,} values, not {len(fitting)}. "
             "It needs word2vec's 300 and VGG-16's 4,096. Choose among several with --embedding."
         )
-    if manifest.outdated(fitting[0]):
-        raise ReelfuseError(f"'{fitting[0]}' is older than its dataset. Run `reelfuse run {fitting[0]}`.")
+    manifest.require_current(fitting[0])
     return fitting[0]

@@ -6,7 +6,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -26,6 +26,12 @@ def refuse_expansion(archive: Path, unpacked_bytes: int) -> None:
             f"{archive.name} unpacks to more than {ALWAYS_ALLOWED_BYTES // 2**30} GiB, "
             f"and more than {MAX_EXPANSION} times its size."
         )
+
+
+def refuse_zip_expansion(path: Path) -> None:
+    """By the sizes that it states. What is wrong with any other file is for its reader to say."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        refuse_expansion(path, sum(entry.file_size for entry in archive.infolist()))
 
 
 @contextmanager
@@ -59,8 +65,8 @@ def _files(path: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
         magic = raw.read(2)
         raw.seek(0)
         if magic == b"PK":
+            refuse_zip_expansion(path)
             with zipfile.ZipFile(raw) as archive:
-                refuse_expansion(path, sum(entry.file_size for entry in archive.infolist()))
                 for entry in archive.infolist():
                     with archive.open(entry) as member:
                         yield entry.filename.replace("\\", "/"), entry.file_size, member

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 from platformdirs import user_cache_path
 
 from pipelines.media import BadInput, downloads, objects
-from pipelines.media.hashes import hash_files
+from pipelines.media.hashes import changed, hash_files
 from pipelines.media.isolation import isolated
 from pipelines.web.errors import public
-from store import ReelfuseError
 from store.buckets import is_object
 from store.hashing import hash_file
 
@@ -92,6 +91,4 @@ def decoded(path: str, expected_hash: str, decoder: Callable[..., Iterable[T]], 
             path, expected_hash = str(copy), hash_file(copy)
         yield from isolated(decoder, str(Path(path).absolute()), *options, size=Path(path).stat().st_size)
         if hash_file(path) != expected_hash:
-            raise ReelfuseError(
-                f"{path} changed while it was being encoded. Run again; finished rows are kept."
-            )
+            raise changed(path)

@@ -12,6 +12,7 @@ from platformdirs import user_cache_path
 
 from pipelines.concurrency import map_ahead
 from pipelines.media import BadInput
+from store import ReelfuseError
 from store.hashing import hash_file, hash_values
 
 MISSING = "no such file"
@@ -64,6 +65,14 @@ def hash_path(path: Path) -> str | None:
     return hash_values([name.as_posix() for name in names], [str(one) for one in hashes])
 
 
+def too_large(max_bytes: float) -> BadInput:
+    return BadInput(f"larger than {max_bytes / 2**30:.0f} GiB")
+
+
+def changed(file: str) -> ReelfuseError:
+    return ReelfuseError(f"{file} changed while it was being encoded. Run again; finished rows are kept.")
+
+
 def _stamp(path: str, max_bytes: float) -> str | BadInput:
     """Empty for a file that is too new to be trusted."""
     try:
@@ -75,7 +84,7 @@ def _stamp(path: str, max_bytes: float) -> str | BadInput:
     if not stat.S_ISREG(status.st_mode):
         return BadInput("not a file")
     if status.st_size > max_bytes:
-        return BadInput(f"larger than {max_bytes / 2**30:.0f} GiB")
+        return too_large(max_bytes)
     settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if settled else ""
 

@@ -149,8 +149,8 @@ def _started(job: _Job) -> Iterator[Any]:
     yield from job.decoder(*job.arguments)
 
 
-def _some(results: Iterator[Any]) -> tuple[list[Any], bool, BadInput | None]:
-    """The next results, whether they are the last, and why if the file is at fault."""
+def _some(results: Iterator[Any]) -> tuple[list[Any], bool, Exception | None]:
+    """The next results, whether they are the last, and why if they are cut short."""
     some, size, due = [], 0, time.monotonic() + 1
     try:
         for result in results:
@@ -163,5 +163,6 @@ def _some(results: Iterator[Any]) -> tuple[list[Any], bool, BadInput | None]:
     except MemoryError:
         return some, True, BadInput(f"takes more than {MAX_MEMORY // 2**30} GiB to decode")
     except Exception as error:  # On a damaged file, a decoder may raise anything.
-        return some, True, BadInput(f"the decoder failed: {error!r:.200}")
+        machine = isinstance(error, ImportError) or (isinstance(error, OSError) and error.errno)
+        return some, True, OSError(str(error)) if machine else BadInput(f"the decoder failed: {error!r:.200}")
     return some, True, None

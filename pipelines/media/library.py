@@ -1,17 +1,24 @@
 """Posters that a source brings in. They are kept in the store, as JPEG, under the hash of their content."""
 
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import duckdb
 from PIL import Image
 
 from pipelines.media import image
 from pipelines.media.files import MEDIA
 from pipelines.media.isolation import isolated
+from store import ReelfuseError
 from store.atomic import replacing
 from store.hashing import hash_bytes
+from store.quoting import parquet
+from store.reader import FOLDER
+
+KEPT = rf"{FOLDER}/({MEDIA}/[0-9a-f]{{32}}\.jpeg)"
 
 
 class Poster(NamedTuple):
@@ -19,6 +26,20 @@ class Poster(NamedTuple):
     """Its path, from the project's folder."""
     width: int | None
     height: int | None
+
+
+def stored_posters(dataset: Path) -> set[str]:
+    """Those that a dataset's rows name, from the store's folder."""
+    with duckdb.connect() as db:
+        cells = db.sql(f"SELECT DISTINCT poster FROM {parquet(dataset)} WHERE poster NOT NULL").fetchall()
+    return {match[1] for (cell,) in cells if (match := re.fullmatch(KEPT, cell))}
+
+
+def content_of(root: Path, poster: str) -> bytes:
+    """Someone else's dataset could name any file, which an export would then pass on."""
+    if not (match := re.fullmatch(KEPT, poster)):
+        raise ReelfuseError(f"'{poster}' is not a poster that a source has brought into the store.")
+    return (root / match[1]).read_bytes()
 
 
 def keep_as_is(root: Path, content: bytes) -> Poster:

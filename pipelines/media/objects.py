@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pipelines.concurrency import map_ahead
 from pipelines.media import BadInput
-from pipelines.media.hashes import MISSING
-from store import ReelfuseError, buckets
+from pipelines.media.hashes import MISSING, changed, too_large
+from store import buckets
 from store.hashing import hash_values
 
 REQUESTS = 16
@@ -19,11 +19,7 @@ def hash_objects(urls: Sequence[str], max_bytes: int) -> list[str | BadInput]:
                 found = client.head(key)
         except (FileNotFoundError, ValueError):
             return BadInput(MISSING)
-        return (
-            _hash(found)
-            if found["size"] <= max_bytes
-            else BadInput(f"larger than {max_bytes / 2**30:.0f} GiB")
-        )
+        return _hash(found) if found["size"] <= max_bytes else too_large(max_bytes)
 
     return list(map_ahead(one, urls, REQUESTS))
 
@@ -32,9 +28,7 @@ def download(url: str, expected_hash: str, path: Path) -> None:
     with buckets.reaching(url) as (client, key), path.open("wb") as file:
         reply = client.get(key)
         if _hash(reply.meta) != expected_hash:
-            raise ReelfuseError(
-                f"{url} changed while it was being encoded. Run again; finished rows are kept."
-            )
+            raise changed(url)
         file.writelines(reply.stream())
 
 

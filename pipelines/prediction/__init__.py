@@ -1,6 +1,5 @@
 """A trained model together with its encoders: from text and files to labels."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from pipelines.prediction import chain, rows
 from pipelines.prediction.chain import Chain
 from pipelines.prediction.scratch import scratch_store
 from store import ReelfuseError, Store
+from store.atomic import replacing_folder
 
 NO_INPUT = "it has no input that the model can read"
 
@@ -47,16 +47,10 @@ class Pipeline:
 
         if (folder := Path(folder)).exists():
             raise ReelfuseError(f"{folder} exists. Remove it, or name another folder.")
-        draft = folder.with_name(f".{folder.name}.draft")
-        shutil.rmtree(draft, ignore_errors=True)
-        try:
+        with replacing_folder(folder) as draft:
             self.model.save(draft)
             self.chain.save(draft)
-            as_onnx = export(self.model, draft / "model.onnx")
-            draft.rename(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-        return as_onnx
+            return export(self.model, draft / "model.onnx")
 
     def _table(self, new: rows.NewRows, x: Inputs, failures: dict[str, list[str]]) -> pa.Table:
         problems = ["; ".join(failures.get(number, [])) for number in new.numbers]

@@ -26,7 +26,7 @@ SqlType = Annotated[str, StringConstraints(pattern=r"^[A-Z_ ]+(\(\d+, ?\d+\))?(\
 class Link(BaseModel):
     """One embedding."""
 
-    name: str
+    name: Annotated[str, StringConstraints(pattern=r"^\w+$")]
     encoder: str
     settings: dict[str, Any]
     columns: dict[str, SqlType] = {}
@@ -97,6 +97,9 @@ class Chain:
         for file in (file for file in record.manifest.files() if not (folder / file).exists()):
             raise ReelfuseError(f"{folder} lacks {file}. Copy the whole folder.")
         _refuse_programs(record)
+        for path in (path for link in record.links if not link.is_lookup for path in link.built.paths):
+            if not local_path(folder.resolve(), path).resolve().is_relative_to(folder.resolve()):
+                raise ReelfuseError(f"{folder / FILE} names {path}, which is outside its folder.")
         return cls(record, folder.resolve(), folder.resolve())
 
     def save(self, folder: Path) -> None:

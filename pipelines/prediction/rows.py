@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from pipelines.prediction.chain import Record
 from pipelines.sources import columns
+from pipelines.sources.cells import as_text, first
 from pipelines.sources.delimited import MISSING
 from pipelines.sources.reading import ROW, Reading, numbered
 from pipelines.sources.table import read_table
@@ -55,7 +56,7 @@ def read(table: Table, record: Record, writer: Writer) -> NewRows:
                     f"({columns.as_list(db, raw, column, given, name, separators[name])})::{kinds[name]}"
                 )
             else:
-                values[name] = _typed(db, raw, name, columns.as_text(column, given), kinds[name])
+                values[name] = _typed(db, raw, name, as_text(column, given), kinds[name])
         named = ", ".join(f"{value} AS {identifier(_own(name))}" for name, value in values.items())
         file = writer.write_query(db, f"SELECT {ROW}::VARCHAR AS id, {named} FROM {raw} ORDER BY {ROW}")
         if not (
@@ -135,8 +136,8 @@ def _typed(db: duckdb.DuckDBPyConnection, raw: str, name: str, text: str, kind: 
     doubtful = f"regexp_full_match({cell}, '[-+]?[1-9]\\d{{0,2}}[{',.' if 'INT' in kind else ','}]\\d{{3}}')"
     if re.search("INT|FLOAT|DOUBLE|DECIMAL", kind):
         value = f"replace({cell}, ',', '.')"
-    fraction = "INT" in kind and columns.first(db, raw, cell, f"try_cast({value} AS DOUBLE) % 1 <> 0")
+    fraction = "INT" in kind and first(db, raw, cell, f"try_cast({value} AS DOUBLE) % 1 <> 0")
     typed = f"try_cast({value} AS {'DOUBLE' if fraction else kind})"
-    if bad := columns.first(db, raw, cell, f"{cell} NOT NULL AND ({typed} IS NULL OR {doubtful})"):
+    if bad := first(db, raw, cell, f"{cell} NOT NULL AND ({typed} IS NULL OR {doubtful})"):
         raise ReelfuseError(f"Row {bad[0]} has '{bad[1][:60]}' as its {name}, where the model had {kind}.")
     return typed

@@ -76,7 +76,7 @@ class Project:
 
     @property
     def run_lock(self) -> Path:
-        """Held for the whole of a `run` or a `gc`. The store's own lock is held for one step."""
+        """Held for the whole of a command that writes. The store's own lock is held for one step."""
         return self.root / ".cache" / "run.lock"
 
     @property

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from fusion import MODELS, Single
+from fusion.fits import matching
 from fusion.metrics import METRICS
-from fusion.models import matching
 from fusion.study.plan import PAPER_TRIALS, Candidate, Search, Study
 from fusion.tasks import Kind
 from pipelines.project.checking import Strict, lookup, validated

@@ -10,7 +10,7 @@ from pipelines.steps import steps_of
 from pipelines.steps.freshness import is_current
 from store import ReelfuseError, Store
 from store.atomic import replacing
-from store.errors import choices
+from store.errors import Stale, choices
 
 
 def write_report(project: Project, names: Sequence[str], form: str, output: Path | None) -> Path:
@@ -22,7 +22,7 @@ def write_report(project: Project, names: Sequence[str], form: str, output: Path
         if name not in project.experiments:
             raise ReelfuseError(f"There is no experiment '{name}'. {choices(name, project.experiments)}")
         if not is_current(steps, name, manifest):
-            raise ReelfuseError(f"'{name}' is not up to date. Run `reelfuse run {name}`.")
+            raise Stale(name)
     suffix, write = WRITERS[form]
     path = output or project.folder / f"report{suffix}"
     if output is None and path.exists() and STAMP.encode() not in path.read_bytes()[:200]:

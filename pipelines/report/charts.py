@@ -49,7 +49,7 @@ def charts(findings: Findings) -> list[Chart]:
         ),
         (
             "Cost against quality",
-            "The mean time of one training on this machine, without any search.",
+            "The mean time of one training, without any search. On a GPU, several seeds share it.",
             _costs,
         ),
         (

@@ -1,21 +1,14 @@
 """The single items that a report shows, each with its picture."""
 
 import base64
-import io
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-from pipelines.media import BadInput, files, stills
-from pipelines.media.image import is_picture
-from pipelines.project import Project
 from pipelines.report.findings import Findings
-from store.buckets import is_object
+from pipelines.report.previews import TITLES, columns, thumbnail
 from store.quoting import identifier, parquet
 from store.reader import records
 
 SHOWN = 6
-THUMBNAIL = (240, 300)
-TITLES = ("title", "name")
 MAX_TEXT = 170
 _OF_THE_FIT = "experiment = $1 AND split = $2 AND seed = $3"
 
@@ -47,7 +40,7 @@ def rescued(findings: Findings) -> list[Card]:
     """Items whose labels the best fusion has exactly right, and every input alone has wrong."""
     if not (best := findings.best_fusion):
         return []
-    predicted = best["thresholds"] or "fixed"
+    predicted = identifier(best["thresholds"] or "fixed")
     query = f"""
         WITH answers AS (
             SELECT id, model = 'single' AS alone, inputs, bool_and({predicted} = truth) AS correct,
@@ -88,23 +81,3 @@ def _card(findings: Findings, one: str, facts: list[tuple[str, str]]) -> Card:
         f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}" if picture else "",
         facts,
     )
-
-
-def columns(project: Project, dataset: str, takes: str, first: str = "") -> list[str]:
-    """The columns that are encoded as text or as files, in lower case, led by the embedding `first`'s."""
-    embeddings = [
-        project.embeddings[name] for name in sorted(project.embeddings, key=lambda name: name != first)
-    ]
-    fitting = [one for one in embeddings if one.dataset == dataset and one.encoder.takes == takes]
-    return list(dict.fromkeys(column.lower() for one in fitting for column in one.columns))
-
-
-def thumbnail(project: Project, dataset: str, cells: list[str]) -> bytes | None:
-    """A small JPEG of the first of these files that is a picture. No web address is fetched."""
-    for file in files.Locator(project.root, project.media_folders(dataset)).locate(cells):
-        if file.path and file.hash and (is_object(file.path) or is_picture(file.path)):
-            with suppress(BadInput):
-                [picture] = files.decoded(file.path, file.hash, stills.thumbnail, THUMBNAIL)
-                picture.save(content := io.BytesIO(), "JPEG", quality=75)
-                return content.getvalue()
-    return None

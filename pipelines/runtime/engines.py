@@ -22,7 +22,7 @@ class Engine(Protocol):
     device: str
     recipe: dict[str, Any]
     precisions: list[str]
-    """Fastest first. The last is `REFERENCE`."""
+    """Fastest first. The last is `REFERENCE`, but for a quantized graph, which has only `INT8`."""
     likes_large_batches: bool
 
     def run(self, batches: Iterable[tuple[Tag, Tensors]], precision: str) -> Iterator[tuple[Tag, Array]]:

@@ -11,17 +11,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from pipelines.runtime.session import Array
-from store.atomic import replacing
+from store.atomic import made_once
 from store.hashing import hash_values
 
 if TYPE_CHECKING:
     from torch import nn
 
 log = logging.getLogger(__name__)
+
+GRAPH = "graph.xml"
 
 Tensors = tuple[Array, ...]
 
@@ -54,18 +55,17 @@ class Model:
     @cached_property
     def traced(self) -> tuple[Path | None, dict[str, Any]]:
         """The graph's file, or None for a model that OpenVINO cannot run; and the recipe."""
-        graph, record = self._folder / "graph.xml", self._folder / "recipe.json"
-        with FileLock(self._folder / "lock"):
-            # The record is written last, so a graph that has one is whole.
-            if not record.exists():
-                log.info(f"Loading and compiling {self.name}, which later runs will not need to do")
-                usable = _trace(self.built, graph)
-                with replacing(record) as draft:
-                    draft.write_text(json.dumps({"usable": usable, "recipe": self.built.recipe}), "utf-8")
-                if usable:
-                    del self.built
-        content = json.loads(record.read_bytes())
-        return graph if content["usable"] else None, content["recipe"]
+        content = json.loads((made_once(self._folder, self._record) / "recipe.json").read_bytes())
+        return self._folder / GRAPH if content["usable"] else None, content["recipe"]
+
+    def _record(self, folder: Path) -> None:
+        log.info(f"Loading and compiling {self.name}, which later runs will not need to do")
+        usable = _trace(self.built, folder / GRAPH)
+        (folder / "recipe.json").write_text(
+            json.dumps({"usable": usable, "recipe": self.built.recipe}), "utf-8"
+        )
+        if usable:
+            del self.built
 
 
 def _trace(built: Built, path: Path) -> bool:

@@ -9,14 +9,13 @@ from io import StringIO
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from pipelines.runtime import fidelity
 from pipelines.runtime.engines import Engine, OpenVinoEngine, Tag
 from pipelines.runtime.graphs import Model, Tensors
 from pipelines.runtime.session import INT8, REFERENCE, Array, Item, Session
 from store import ReelfuseError
-from store.atomic import replacing
+from store.atomic import made_once
 from store.errors import needing
 from store.hashing import hash_bytes
 from store.states import State
@@ -30,16 +29,14 @@ LEAST_COSINE = 0.95
 def engine(model: Model, state: State) -> Engine:
     """The quantized graph is cached. It follows from the state, so another machine can make it again."""
     graph, batches = _graph(model), [tuple(batch) for batch in state["batches"]]
-    path = graph.with_name(
-        f"int8-{hash_bytes(b''.join(one.tobytes() for batch in batches for one in batch))}.xml"
-    )
-    with FileLock(path.with_suffix(".lock")):
-        if not (done := path.with_suffix(".done")).exists():
-            log.info(f"Calibrating {model.name} for int8, which later runs will not need to do")
-            _quantize(graph, batches, path)
-            with replacing(done) as draft:
-                draft.touch()
-    return OpenVinoEngine(path, model.traced[1], quantized=True)
+    key = hash_bytes(b"".join(one.tobytes() for batch in batches for one in batch))
+
+    def calibrate(folder: Path) -> None:
+        log.info(f"Calibrating {model.name} for int8, which later runs will not need to do")
+        _quantize(graph, batches, folder / graph.name)
+
+    folder = made_once(graph.with_name(f"int8-{key}"), calibrate)
+    return OpenVinoEngine(folder / graph.name, model.traced[1], quantized=True)
 
 
 def calibrated(model: Model, sessions: Callable[[Engine], list[Session]], sample: Sequence[Item]) -> State:

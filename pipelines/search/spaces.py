@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fusion import models, stored
+from fusion import fits, stored
 from fusion.estimator import Estimator
 from pipelines.encoders.fused import features
 from pipelines.prediction.chain import require_settings
@@ -51,13 +51,12 @@ class Spaces:
                     f"There is no embedding or experiment '{name}'. {choices(name, self._datasets)}"
                 )
             require_settings(self.project, self.manifest, name)
-            if self.manifest.outdated(name):
-                raise ReelfuseError(f"'{name}' is not up to date. Run `reelfuse run {name}`.")
+            self.manifest.require_current(name)
             if name in self.forms:
                 neighbours.require_vectors(self.forms[name])
             else:
-                self.networks[name] = models.of_fit(
-                    self.store.root, models.network_of(self.store, name, None, ())
+                self.networks[name] = fits.of_fit(
+                    self.store.root, fits.network_of(self.store, name, None, ())
                 )
         if len(datasets := sorted({self._datasets[name] for name in names})) > 1:
             raise ReelfuseError(f"Choose from one dataset, not from {' and '.join(datasets)}.")

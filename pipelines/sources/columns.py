@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import duckdb
 
 from pipelines.sources import one_hot
+from pipelines.sources.cells import as_text, first, first_repeat, trimmed
 from pipelines.sources.reading import ROW
 from pipelines.sources.source import Source
 from store import ReelfuseError
@@ -48,6 +49,8 @@ def standardize(db: duckdb.DuckDBPyConnection, raw: str, source: Source) -> str:
     values[id_column] = as_text(values[id_column], types[id_column])
     _check_ids(db, raw, values[id_column], id_column)
     for name, labels in _one_hot(db, raw, values, source).items():
+        for taken in labels.keys() - values.keys():
+            raise ReelfuseError(f"Column '{taken}' is in two of the `one_hot` lists.")
         gathered = one_hot.gathered(db, raw, values, labels)
         values = dict((name, gathered) if key in labels else (key, value) for key, value in values.items())
         types[name] = "VARCHAR[]"
@@ -95,24 +98,6 @@ def _one_hot(
     return found
 
 
-def first(db: duckdb.DuckDBPyConnection, raw: str, value: str, condition: str) -> tuple[int, str] | None:
-    rows = db.sql(
-        f"SELECT {ROW}, {value}::VARCHAR FROM {raw} WHERE {condition} ORDER BY 1 LIMIT 1"
-    ).fetchall()
-    return (rows[0][0], rows[0][1]) if rows else None
-
-
-def _trimmed(value: str) -> str:
-    return f"nullif(trim({value}::VARCHAR), '')"
-
-
-def as_text(value: str, kind: str) -> str:
-    # A data frame turns a column of whole numbers into floats at its first gap.
-    return (
-        f"regexp_replace({value}::VARCHAR, '\\.0$', '')" if kind in ("FLOAT", "DOUBLE") else _trimmed(value)
-    )
-
-
 def _check_ids(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) -> None:
     if not first(db, raw, value, "true"):
         raise ReelfuseError("There are no rows. What the store already holds is kept.")
@@ -123,16 +108,14 @@ def _check_ids(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) -
         raise ReelfuseError(
             f"The id in row {signed[0]} is a URL with a password or a token. Add an id column."
         )
-    repeats = f"SELECT {value}, min({ROW}, 2) FROM {raw} GROUP BY 1 HAVING count(*) > 1 ORDER BY 2 LIMIT 1"
-    for repeated, (earlier, later) in db.sql(repeats).fetchall():
+    if repeat := first_repeat(db, raw, value):
         raise ReelfuseError(
-            f"The id '{repeated}' in column '{name}' is in row {earlier} and again in row {later}. "
-            "Each row needs an id of its own."
+            f"The id '{repeat[0]}' in column '{name}' {repeat[1]}. Each row needs an id of its own."
         )
 
 
 def _as_split(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) -> str:
-    text = _trimmed(value)
+    text = trimmed(value)
     cases = " ".join(
         f"WHEN lower({text}) IN {spellings} THEN '{split}'" for split, spellings in SPLITS.items()
     )
@@ -151,10 +134,14 @@ def as_list(
     if kind.endswith("]"):
         items = f"{value}::VARCHAR[]"
     else:
-        text = _trimmed(value)
+        text = trimmed(value)
         bracketed = f"({text} LIKE '[%]')"
         # One separator for the whole column, so that "Food, Drink|Travel" and "Food, Drink" agree.
-        used = (s for s in separators if first(db, raw, text, f"NOT {bracketed} AND contains({text}, '{s}')"))
+        used = (
+            s
+            for s in separators
+            if first(db, raw, text, f"NOT {bracketed} AND contains({text}, {literal(s)})")
+        )
         separator = literal(next(used, separators[:1] or "\n"))
         items = (
             f"CASE WHEN NOT {bracketed} THEN string_split({text}, {separator}) "

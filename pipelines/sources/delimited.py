@@ -15,7 +15,9 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from more_itertools import chunked
 
+from pipelines.sources.cells import refuse_if_wide
 from pipelines.sources.reading import ROW
 from store import ReelfuseError
 from store.quoting import identifier, parquet
@@ -106,6 +108,7 @@ def _find_header(path: Path, keys: list[str]) -> tuple[str, int, list[str]]:
     *_, negated_row, _, delimiter, cells = max(candidates, key=lambda candidate: candidate[:4])
     while len(cells) > 1 and not cells[-1]:
         cells.pop()
+    refuse_if_wide(len(cells))
     names = [cell or f"column{position}" for position, cell in enumerate(cells)]
     lowered = [name.lower() for name in names]
     if twice := [name for name in names if lowered.count(name.lower()) > 1]:
@@ -138,7 +141,7 @@ def _copy(rows: Iterator[list[object]], names: list[str], draft: Path) -> None:
     with pq.ParquetWriter(
         draft, schema, compression="none", use_dictionary=False, write_statistics=False
     ) as out:
-        while batch := list(islice(rows, BATCH)):
+        for batch in chunked(rows, BATCH):
             *texts, numbers = zip(*batch, strict=True)
             trimmed = (pc.utf8_trim_whitespace(pa.array(column, pa.string())) for column in texts)
             cells = (pc.if_else(pc.equal(column, ""), None, column) for column in trimmed)

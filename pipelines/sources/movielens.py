@@ -11,7 +11,7 @@ from pipelines.sources.columns import find
 from pipelines.sources.reading import ROW, Reading, numbered
 from pipelines.sources.source import Since, Source, Splitting
 from store import ReelfuseError
-from store.quoting import file_literal, identifier, literal
+from store.quoting import file_literal, identifier, literals
 
 Release = Literal["ml-100k", "ml-1m", "ml-10m", "ml-20m", "ml-25m", "ml-32m", "ml-latest", "ml-latest-small"]
 Table = Literal["movies", "links", "ratings", "tags", "users"]
@@ -46,7 +46,7 @@ SELECTED = {
     "ratings": f"userId || ':' || movieId AS id, {_WHO}, rating::DOUBLE AS rating, {_WHEN}",
     "tags": f"row_number() OVER () AS id, {_WHO}, tag, {_WHEN}",
     "users": "userId AS id, gender, age::BIGINT AS age, "
-    f"coalesce({OCCUPATIONS_1M.split(',')}[try_cast(occupation AS INTEGER) + 1], occupation) "
+    f"coalesce({literals(OCCUPATIONS_1M.split(','))}[try_cast(occupation AS INTEGER) + 1], occupation) "
     "AS occupation, zip",
 }
 
@@ -144,14 +144,10 @@ def _raw(reading: Reading, origin: Path, table: str) -> str | None:
                 fields[-1]: "cells[-1]",
             }
     elif table == "movies":
-        flagged = f"[genre FOR genre, i IN {_list(OLDEST_GENRES.split())} IF cells[5 + i] = '1']"
+        flagged = f"[genre FOR genre, i IN {literals(OLDEST_GENRES.split())} IF cells[5 + i] = '1']"
         values["genres"] = f"array_to_string({flagged}, '|')"
     elif table == "users":
         values["age"], values["gender"] = values["gender"], values["age"]
     columns = ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())
     cells = f"SELECT string_split(line, '{separator}') AS cells FROM {lines} WHERE line NOT NULL"
     return f"(SELECT {columns} FROM ({cells}))"
-
-
-def _list(texts: list[str]) -> str:
-    return f"[{', '.join(map(literal, texts))}]"

@@ -51,13 +51,11 @@ def _key() -> str:
 def _fields(response: "Response") -> dict[str, Any] | None:
     import json_repair
 
+    from pipelines.web.client import body
+
     # Some replies have stray quotes or backslashes for good. One that was cut short has lost its "Response".
-    reply = json_repair.loads(response.content.decode(errors="replace"))
-    outcome = (
-        reply.get("Response")
-        if isinstance(reply, dict) and response.content.rstrip().endswith(b"}")
-        else None
-    )
+    reply = json_repair.loads((content := body(response)).decode(errors="replace"))
+    outcome = reply.get("Response") if isinstance(reply, dict) and content.rstrip().endswith(b"}") else None
     if not isinstance(reply, dict) or outcome not in ("True", "False"):
         raise TryAgain("a reply that is not OMDb's JSON")
     if outcome == "True":

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 import duckdb
 
+from pipelines.sources.cells import trimmed
 from pipelines.sources.reading import ROW
 from store import ReelfuseError
-from store.quoting import identifier, literal
+from store.quoting import identifier, literals
 
 YES = ("1", "1.0", "1,0", "true", "t", "yes", "y", "x")
 NO = ("0", "0.0", "0,0", "false", "f", "no", "n")
@@ -36,7 +37,7 @@ def advice(name: str, columns: list[str]) -> str:
 def gathered(db: duckdb.DuckDBPyConnection, raw: str, values: dict[str, str], labels: dict[str, str]) -> str:
     """SQL for the list of labels, given each column's. A row that is blank in all is not labelled."""
     cells = f"[{', '.join(_cell(values[column]) for column in labels)}]"
-    names, columns = (f"[{', '.join(map(literal, some))}]" for some in (labels.values(), labels))
+    names, columns = literals(labels.values()), literals(labels)
     table = f"(SELECT {identifier(ROW)} AS number, {cells} AS cells FROM {raw})"
     each = f"(SELECT number, cells, unnest(cells) AS cell, unnest({columns}) AS name FROM {table})"
     # Where absent labels are written out, a blank among them may mean "unknown".
@@ -53,4 +54,4 @@ def gathered(db: duckdb.DuckDBPyConnection, raw: str, values: dict[str, str], la
 
 
 def _cell(value: str) -> str:
-    return f"nullif(lower(trim({value}::VARCHAR)), '')"
+    return f"lower({trimmed(value)})"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import duckdb
 
+from pipelines.sources.cells import first, first_repeat, trimmed
 from pipelines.sources.reading import ROW, Reading
 from pipelines.sources.source import Source
 from pipelines.sources.table import read_table
@@ -45,12 +46,11 @@ def _from_root(db: duckdb.DuckDBPyConnection, rows: str, folder: str, source: So
     main = min(paths, key=lambda name: name.lower() != FILE_NAME)
     path = columns.pop(main) if main.lower() == FILE_NAME else columns[main]
 
-    for (row,) in db.sql(f"SELECT {ROW} FROM {rows} WHERE {path} IS NULL ORDER BY 1 LIMIT 1").fetchall():
-        raise ReelfuseError(f"Row {row} has no `{main}`. Give it one, or remove the row.")
-    repeats = f"SELECT {path}, min({ROW}, 2) FROM {rows} GROUP BY 1 HAVING count(*) > 1 ORDER BY 2 LIMIT 1"
-    for repeated, (first, second) in [] if source.id else db.sql(repeats).fetchall():
+    if blank := first(db, rows, path, f"{path} IS NULL"):
+        raise ReelfuseError(f"Row {blank[0]} has no `{main}`. Give it one, or remove the row.")
+    if not source.id and (repeat := first_repeat(db, rows, path)):
         raise ReelfuseError(
-            f"{repeated} is in row {first} and again in row {second}. "
+            f"{' '.join(repeat)}. "
             f'For several rows to a file, set `id` to a column of ids, and group = "{FILE_NAME}".'
         )
     others = [f"{value} AS {identifier(name)}" for name, value in columns.items() if name != ROW]
@@ -58,7 +58,7 @@ def _from_root(db: duckdb.DuckDBPyConnection, rows: str, folder: str, source: So
 
 
 def _path(column: str, folder: str) -> str:
-    cell = f"nullif(trim({column}::VARCHAR), '')"
+    cell = trimmed(column)
     relative = rf"regexp_replace(replace({cell}, '\', '/'), '^(\./)+', '')"
     anchored = rf"regexp_matches({cell}, '^(/|~/|\w+://|[A-Za-z]:)')"
     return f"CASE WHEN {anchored} THEN {cell} ELSE {literal(folder and f'{folder}/')} || {relative} END"

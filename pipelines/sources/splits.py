@@ -8,10 +8,10 @@ from pathlib import Path
 
 import duckdb
 
+from pipelines.escaping import guarded, restored
 from pipelines.sources.columns import SPLITS, find
 from pipelines.sources.source import DEFAULT_RATIOS, Source
 from pipelines.sources.stratification import ROWS, Unit, stratify
-from pipelines.spreadsheets import guarded, restored
 from store import ReelfuseError
 from store.atomic import replacing
 from store.quoting import identifier

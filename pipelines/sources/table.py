@@ -6,6 +6,7 @@ from pathlib import Path
 import duckdb
 
 from pipelines.media.files import local_path
+from pipelines.sources.cells import refuse_if_wide
 from pipelines.sources.reading import ROW, Reading, numbered
 from pipelines.sources.source import Source, Splitting
 from store import ReelfuseError
@@ -90,6 +91,7 @@ def _json_rows(db: duckdb.DuckDBPyConnection, path: Path, id_column: str) -> str
     """Left alone, DuckDB respells text that looks like a date or a UUID, and rounds a very long id."""
     file = f"{file_literal(path)}, records = true, hive_partitioning = false"
     guessed = db.sql(f"FROM read_json({file}, sample_size = -1, map_inference_threshold = -1)")
+    refuse_if_wide(len(guessed.columns))
     kinds, values = [], []
     for name, kind in zip(guessed.columns, map(str, guessed.types), strict=True):
         is_id, column = name.strip().lower() == id_column.strip().lower(), identifier(name)

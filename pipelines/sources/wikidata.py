@@ -1,5 +1,6 @@
 """Source `wikidata`: each film's item, English Wikipedia article and genres, by its IMDb id."""
 
+import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -52,7 +53,9 @@ class WikidataSource(Lookup, Crawl):
 
 
 def _films(response: "Response") -> dict[str, Any]:
-    reply = response.json()
+    from pipelines.web.client import body
+
+    reply = json.loads(body(response))
     try:
         rows = [{name: cell["value"] for name, cell in row.items()} for row in reply["results"]["bindings"]]
         # Several items may claim one IMDb id. The oldest that has an article is taken.

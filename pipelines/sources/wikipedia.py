@@ -1,5 +1,6 @@
 """Source `wikipedia`: the plot section and the lead image of each film's article."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -90,7 +91,9 @@ class WikipediaSource(Lookup, Crawl):
 
 def _checked(response: "Response") -> dict[str, Any]:
     """The API reports its errors under status 200."""
-    reply = response.json()
+    from pipelines.web.client import body
+
+    reply = json.loads(body(response))
     if not isinstance(reply, dict) or not {"query", "error", "errors"} & reply.keys():
         raise TryAgain("a reply that is not the MediaWiki API's")
     for error in reply.get("errors") or filter(None, [reply.get("error")]):

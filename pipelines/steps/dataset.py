@@ -37,8 +37,8 @@ class DatasetStep(Step):
 
     @property
     def recipe(self) -> str:
-        # Which asset made a file says nothing of its rows.
-        settings = self.source.model_dump(mode="json", exclude={"asset"})
+        # Which asset made a file says nothing of its rows. Without the defaults, a new setting changes none.
+        settings = self.source.model_dump(mode="json", exclude={"asset"}, exclude_defaults=True)
         return hash_values(IMPLEMENTATION, type(self.source).__name__, settings)
 
     @property
@@ -103,13 +103,13 @@ class DatasetStep(Step):
         if source.group:
             columns.find(source.group, names, "group")
         if source.splitting == "none" and "split" not in names:
-            return f"SELECT id, NULL::VARCHAR AS split, * EXCLUDE (id, {ROW}) FROM {table}"
+            return f"SELECT id, NULL::VARCHAR AS split, * EXCLUDE (id, {ROW}) FROM {table} ORDER BY {ROW}"
         if "split" in names and source.splitting != "completed":
             if source.ratios != DEFAULT_RATIOS or source.seed:
                 raise ReelfuseError(
                     "A column gives the split, so `ratios` and `seed` cannot apply. Remove them."
                 )
-            return f"SELECT * EXCLUDE ({ROW}) FROM {table}"
+            return f"SELECT * EXCLUDE ({ROW}) FROM {table} ORDER BY {ROW}"
         studies = (one.study for one in self.project.experiments.values())
         targets = [one for study in studies if study.dataset == self.name for one in study.targets]
         db.register("__drawn", _as_table(splits.draw(db, table, source, targets, self._saved_split)))

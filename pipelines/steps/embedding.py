@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -11,11 +12,11 @@ from pipelines.media.hashes import hash_path
 from pipelines.project.embeddings import EmbeddingSettings
 from pipelines.sources.columns import find
 from pipelines.steps import cells, inputs
-from pipelines.steps.encoding import MEMORY, Stage, Work
+from pipelines.steps.encoding import MEMORY, Made, Stage, Work
 from pipelines.steps.step import GONE, Outcome, Step
 from store import ReelfuseError
 from store.hashing import hash_values
-from store.manifest import Approximate, Embedding, Index, Manifest
+from store.manifest import Embedding, Index, Manifest
 from store.quoting import parquet
 from store.writer import Writer
 
@@ -36,7 +37,7 @@ class EmbeddingStep(Step):
     @property
     def recipe(self) -> str:
         stages = filter(None, [self.settings.encoder, self.settings.encoder.then])
-        encoders = [(one.name, one.implementation, one.model_dump()) for one in stages]
+        encoders = [(one.name, one.implementation, one.model_dump(exclude_defaults=True)) for one in stages]
         return hash_values(self.reads, *encoders, *["indexed"] * self.settings.index)
 
     @property
@@ -101,17 +102,7 @@ class EmbeddingStep(Step):
         retry = (
             f"{len(unfetched):,} downloads are to be tried again, for {min(unfetched.values(), default='')}"
         )
-        asset = Embedding(
-            **made.index.model_dump(),
-            origin=self.origin(manifest, files),
-            version=made.version,
-            dataset=settings.dataset,
-            rows=made.rows,
-            failed=made.failed,
-            raw=raw,
-            approximate=self.approximate(writer, made.index),
-            waiting=retry if unfetched else "",
-        )
+        asset = self.asset_of(writer, made, files, raw=raw, waiting=retry if unfetched else "")
         return outcome_of(asset, work)
 
     def unchanged(self, manifest: Manifest) -> Outcome:
@@ -129,12 +120,22 @@ class EmbeddingStep(Step):
         encoder, train = settings.encoder.then or settings.encoder, self.train_query(writer, held)
         return Stage(writer, self.project.folder, asset, encoder, table, train, source).make().index
 
-    def approximate(self, writer: Writer, index: Index) -> Approximate | None:
-        if not self.settings.index:
-            return None
-        from store import approximate
+    def asset_of(self, writer: Writer, made: Made, files: dict[str, str], **more: Any) -> Embedding:
+        if self.settings.index:
+            from store import approximate
 
-        return approximate.update(writer, index, writer.manifest.embeddings.get(self.name))
+            more["approximate"] = approximate.update(
+                writer, made.index, writer.manifest.embeddings.get(self.name)
+            )
+        return Embedding(
+            **made.index.model_dump(),
+            origin=self.origin(writer.manifest, files),
+            version=made.version,
+            dataset=self.settings.dataset,
+            rows=made.rows,
+            failed=made.failed,
+            **more,
+        )
 
     def upstream_index(self, writer: Writer, name: str, held: list[str], asset: str) -> Index:
         from pipelines.steps.joined import embedding_step

@@ -1,4 +1,4 @@
-"""Whether a step's asset is up to date, by the manifest alone, and bringing it up to date."""
+"""Whether a step's asset is up to date, by the manifest and its files, and bringing it up to date."""
 
 import logging
 import time
@@ -45,13 +45,22 @@ def own_state(step: Step, manifest: Manifest) -> State:
             "stale", f"{', '.join(changed)} {'cannot be found' if gone else 'changed'}", gone, not gone
         )
     if step.name in manifest.superseded:
-        return State("stale", "a run has begun to replace it", superseded=True)
+        return State("stale", "a run has begun to replace it")
     return State("stale", asset.waiting) if asset.waiting else State("fresh")
 
 
 def superseded(steps: Mapping[str, Step], names: Collection[str], manifest: Manifest) -> list[str]:
     """Those of these assets, and of all upstream of them, whose settings or files have changed."""
     return [name for name in _with_upstream(steps, names) if own_state(steps[name], manifest).superseded]
+
+
+def note_superseded(steps: Mapping[str, Step], experiments: Collection[str], writer: Writer) -> None:
+    """Before a run, so that it hides these experiments' stale scores even if it never gets to them."""
+    manifest, behind = writer.manifest, _with_upstream(steps, experiments)
+    now = {*superseded(steps, experiments, manifest), *(set(manifest.superseded) - behind)}
+    if now != set(manifest.superseded):
+        manifest.superseded = sorted(now)
+        writer.commit()
 
 
 def is_current(steps: Mapping[str, Step], name: str, manifest: Manifest) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusion import models, stored
+from fusion import fits, stored
 from fusion.estimator import Estimator
 from fusion.stored import Examples
 from pipelines.encoders.fused import Joined
@@ -17,7 +17,7 @@ from pipelines.steps.encoding import Made, Stage
 from pipelines.steps.step import Outcome
 from store import ReelfuseError, Store
 from store.hashing import hash_bytes, hash_values
-from store.manifest import Embedding, Fit, Index
+from store.manifest import Fit, Index
 from store.writer import Writer
 
 
@@ -38,16 +38,7 @@ class JoinedStep(EmbeddingStep):
 
     def build(self, writer: Writer, refresh: bool) -> Outcome:
         made, withheld = self._made(writer, [], self.name)
-        asset = Embedding(
-            **made.index.model_dump(),
-            origin=self.origin(writer.manifest, {}),
-            version=made.version,
-            dataset=self.settings.dataset,
-            rows=made.rows,
-            failed=made.failed,
-            withheld=withheld,
-            approximate=self.approximate(writer, made.index),
-        )
+        asset = self.asset_of(writer, made, {}, withheld=withheld)
         return outcome_of(asset, made.work)
 
     def refitted(self, writer: Writer, held: list[str], asset: str) -> Index:
@@ -57,7 +48,7 @@ class JoinedStep(EmbeddingStep):
         """The vectors if the `held` rows are not learnt from, and how many rows the network kept."""
         source, encoder, store = str(self.settings.source), self.encoder, Store(writer.root)
         experiment = self.project.experiments.get(source)
-        fit = models.network_of(store, source, encoder.model, encoder.inputs) if experiment else None
+        fit = fits.network_of(store, source, encoder.model, encoder.inputs) if experiment else None
         names = list(dict.fromkeys([*(fit.inputs if fit else [source]), *encoder.joins]))
         indexes = {name: self.upstream_index(writer, name, held, asset) for name in names}
         examples, withheld = None, []
@@ -108,7 +99,7 @@ class _JoinedStage(Stage):
         return self.encoder.fit(self._network(), stored.inputs(Store(self.writer.root), self.joined, ids))
 
     def _network(self) -> Estimator | None:
-        network = models.of_fit(self.writer.root, self.fit) if self.fit else None
+        network = fits.of_fit(self.writer.root, self.fit) if self.fit else None
         if network and (examples := self.examples):
             return network.changed().fit_rows(examples.task, examples.rows("train"), examples.rows("dev"))
         return network

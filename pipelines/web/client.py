@@ -1,6 +1,7 @@
 """The one HTTP client: paced for each host, patient with passing faults, and silent about secrets."""
 
 import io
+import json
 import logging
 import math
 import re
@@ -29,6 +30,7 @@ FIRST_WAIT = 0.5
 TIMEOUT = (10.0, 60.0)
 """Seconds to connect, and seconds of silence."""
 MAX_SECONDS = 300
+MAX_REPLY_BYTES = 32 * 2**20
 MAX_RETRY_AFTER = 600
 PASSING = (202, 408, 425, 429)
 # Requests are spaced a little wider than the limit asks, since the network bunches them up.
@@ -140,7 +142,7 @@ class Client:
             fault: Exception = NotNow(
                 "a private address, which needs allow_private_urls = true in reelfuse.toml"
             )
-        except requests.JSONDecodeError:
+        except (json.JSONDecodeError, UnicodeDecodeError):
             fault = TryAgain("a reply that is not JSON")
         except (ValueError, requests.TooManyRedirects) as error:
             fault = Refused(f"a bad address ({type(error).__name__})")
@@ -149,7 +151,7 @@ class Client:
         raise fault
 
 
-def body(response: requests.Response, max_bytes: int) -> bytes:
+def body(response: requests.Response, max_bytes: int = MAX_REPLY_BYTES) -> bytes:
     deadline = time.monotonic() + MAX_SECONDS
     content = io.BytesIO()
     for chunk in response.iter_content(2**16):

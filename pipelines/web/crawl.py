@@ -12,6 +12,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from more_itertools import chunked
 from tqdm import tqdm
 
 from pipelines.concurrency import map_ahead
@@ -76,7 +77,7 @@ class Answers:
             tries = dict(db.execute("SELECT key, tries FROM faults WHERE service = ?", [self.service]))
         # Keys that have failed before go last, or a few that always fail would stop every run at its start.
         wanted = sorted(self.missing(keys), key=lambda key: tries.get(key, 0))
-        batches = [wanted[start : start + batch] for start in range(0, len(wanted), batch)]
+        batches = chunked(wanted, batch)
         stop, saving = threading.Event(), threading.Lock()
         faults: Counter[Shortfall] = Counter()
         in_a_row = 0

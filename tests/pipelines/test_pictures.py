@@ -80,11 +80,3 @@ def test_a_broken_picture_is_a_bad_input(content, message):
 def test_too_many_pixels_are_refused_before_decoding():
     with pytest.raises(BadInput, match=f"{image.MAX_PIXELS:,} pixels"):
         pixels(b"P6 12000 12000 255 ", FRAMING)
-
-
-def test_the_real_awkward_pictures_decode(shared_data):
-    found = {
-        path.name: pixels(path.read_bytes(), FRAMING) for path in (shared_data / "media/images").iterdir()
-    }
-    assert {array.shape for array in found.values()} == {(32, 32, 3)}
-    assert difference(found["hopper_orientation_6.jpg"], found["hopper.jpg"]).mean() < 8

@@ -276,6 +276,7 @@ def test_trials_and_seeds_that_train_at_once_give_what_they_do_one_by_one(folder
         return [trial.score for trial in trials] + [value for (value,) in folder.sql(query)]
 
     alone = scores()
+    monkeypatch.setattr(stored, "IN_MEMORY_BYTES", 1000)
     monkeypatch.setattr("pipelines.steps.experiment.torch_devices", lambda: ["cpu", "cpu"])
     assert scores() == pytest.approx(alone, abs=1e-4)
     assert len(set(alone)) >= 4

@@ -1,10 +1,13 @@
 import json
+from datetime import date
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from store import ReelfuseError
+from tests.faults import picture
 
 SETTINGS = 'id = "code"\nlabels = ["genres"]\nsplit = "part"\n'
 CLEAN = """\
@@ -48,6 +51,7 @@ def rows_of(folder):
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("code,title", " CODE , Title"),
         CLEAN.replace(",,", ",N/A,"),
+        CLEAN.replace("Drama|Comedy", "Drama;Comedy").replace("Horror|Drama", "Horror; Drama"),
         CLEAN.replace("Horror|Drama", "Horror | drama"),
         CLEAN.replace("Drama|Comedy", '"Drama, Comedy"').replace("Horror|Drama", '"Horror,Drama"'),
         CLEAN.replace("Drama|Comedy", "\"['Drama', 'Comedy']\"").replace(
@@ -179,3 +183,118 @@ def test_a_signed_url_cannot_be_an_id(folder):
     with pytest.raises(ReelfuseError, match="row 2 is a URL with a password or a token") as error:
         folder.table("id,x\nhttps://a.example/1.jpg?token=s3cr3t,1\n").build()
     assert "s3cr3t" not in str(error.value)
+
+
+def workbook(folder, **sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(folder.path / "items.xlsx")
+    return folder.table(None, SETTINGS, "items.xlsx")
+
+
+SHEET = [list(RECORDS[0]), *([*row[2:5], "|".join(row[5]), row[6]] for row in EXPECTED)]
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        {"Films": SHEET},
+        {"Notes": [["Read me first"]], "Empty": [], "Films": SHEET},
+        {"Films": [[], [None, "My films"], [], *([None, *row] for row in SHEET), [], [None, " "]]},
+    ],
+)
+def test_a_workbook_reads_like_the_csv(folder, sheets):
+    assert rows_of(workbook(folder, **sheets)) == EXPECTED
+
+
+def test_a_workbooks_numbers_dates_and_row_numbers_are_those_that_it_shows(folder):
+    rows = [[], ["id", "day", "seen", "plot"], [7, date(2024, 2, 1), True, "one\ntwo"]]
+    [row] = rows_of(workbook(folder, Films=rows).table(None, "", "items.xlsx"))
+    assert (row[0], *row[2:]) == ("7", date(2024, 2, 1), True, "one\ntwo")
+    with pytest.raises(ReelfuseError, match="in row 3 and again in row 4"):
+        workbook(folder, Films=[*rows, rows[-1]]).table(None, "", "items.xlsx").build()
+
+
+def test_of_two_sheets_that_would_do_one_must_be_named(folder):
+    with pytest.raises(ReelfuseError, match=r"several sheets.*Old, New"):
+        workbook(folder, Old=SHEET[:2], New=SHEET).build()
+    assert rows_of(folder.table(None, f'{SETTINGS}sheet = "new"', "items.xlsx")) == EXPECTED
+    (folder.path / "reelfuse.toml").unlink()
+    assert 'sheet = "New"' in folder.cli("init", str(folder.path / "items.xlsx"))
+    with pytest.raises(ReelfuseError, match="cannot be read as a workbook"):
+        folder.table(CLEAN, SETTINGS, "items.xlsx").build()
+
+
+GENRES = ["Horror", "Drama", "Comedy"]
+ONE_HOT = f"one_hot = {{ genres = {GENRES} }}"
+
+
+def one_hot(folder, yes="1", no="0", prefix=""):
+    def spread(row):
+        return {prefix + genre: yes if genre in row["genres"] else no for genre in GENRES}
+
+    return folder.rows(
+        [{k: row[k] for k in list(row)[:3]} | spread(row) | {"part": row["part"]} for row in RECORDS]
+    )
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"), [("1", "0"), ("1.0", "0.0"), ("True", "False"), ("Yes", "no"), ("x", "")]
+)
+@pytest.mark.parametrize(("prefix", "settings"), [("", ONE_HOT), ("Genres_", ""), ("genres: ", "")])
+def test_a_column_for_each_label_reads_like_a_list(folder, yes, no, prefix, settings):
+    assert rows_of(one_hot(folder, yes, no, prefix).table(None, SETTINGS + settings)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("settings", "edit", "message"),
+    [
+        (SETTINGS, "0,1,1", r'no column .genres.*one_hot = { "genres" = \["Horror", "Drama", "Comedy"\] }'),
+        (f'id = "code"\nlabels = {GENRES}', "0,1,1", "columns of yes and no.*one_hot"),
+        (SETTINGS + ONE_HOT, "0,2,1", "Row 2 has '2' in the label's column 'Drama'"),
+        (SETTINGS + ONE_HOT, "0,,1", "Row 2 has nothing in the label's column 'Drama'"),
+    ],
+)
+def test_doubtful_columns_of_labels_are_named(folder, settings, edit, message):
+    one_hot(folder).edit("items.csv", "0,1,1", edit)
+    with pytest.raises(ReelfuseError, match=message):
+        folder.table(None, settings).build()
+
+
+def test_init_finds_a_column_for_each_label_and_a_row_of_blanks_is_not_labelled(folder):
+    one_hot(folder).edit("items.csv", "0,1,1", ",,")
+    folder.edit("items.csv", "0,0,1", "0,0,0")
+    folder.cli("init", str(folder.path / "items.csv"))
+    folder.build()
+    assert folder.sql("SELECT labels FROM items") == [(None,), ([],), (["Horror", "Drama"],)]
+
+
+def test_a_windows_path_finds_its_file(folder):
+    folder.write("photos/a b.png", picture(0))
+    found = folder.column(["photos/a b.png", "photos\\a b.png", ".\\photos\\a b.png"]).encoded("pixels")
+    assert len(found) == 3
+
+
+def test_a_merged_cell_is_in_each_of_its_rows_and_a_broken_formula_is_named(folder):
+    book = openpyxl.Workbook()
+    for row in [["My films"], ["id", "studio"], [1, "North"], [2], [3, "#N/A"]]:
+        book.active.append(row)
+    for cells in ("A1:B1", "B3:B4"):
+        book.active.merge_cells(cells)
+    book.save(folder.path / "a.xlsx")
+    assert [row[2] for row in rows_of(folder.table(None, "", "a.xlsx"))] == ["North", "North", None]
+    book.active["B5"] = "#REF!"
+    book.save(folder.path / "a.xlsx")
+    with pytest.raises(ReelfuseError, match="Row 5 has a formula that gives #REF!"):
+        folder.build()
+
+
+def test_rows_and_vectors_keep_the_tables_order_across_many_row_groups(folder):
+    ids = [str(n) for n in range(30_000, 0, -1)]
+    folder.write("words.txt", "red 1 2\n")
+    folder.rows([{"id": one, "x": f"red {one}", "n": one, "split": "val"} for one in ids])
+    assert list(folder.encoded("word2vec", "words.txt")) == ids
+    assert [one for (one,) in folder.sql("SELECT id FROM items")] == ids

@@ -132,6 +132,7 @@ def test_writers_take_turns_and_lose_no_commit(root):
         (lambda manifest: manifest.update(reelfuse_format=2), "newer reelfuse"),
         (lambda manifest: manifest.pop("reelfuse_format"), "not a reelfuse manifest"),
         (lambda manifest: manifest["embeddings"]["vec"].update(file="../../secret.parquet"), "damaged"),
+        (lambda manifest: manifest["embeddings"]["vec"].update(fingerprint="../../mine"), "damaged"),
     ],
 )
 def test_a_manifest_that_is_newer_foreign_or_points_outside_is_refused(root, change, message):

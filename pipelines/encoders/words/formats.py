@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from more_itertools import chunked
 
 from pipelines.runtime.session import Array
 
@@ -74,7 +75,7 @@ def _counted(blocks: Iterator[Block], count: int) -> Iterator[Block]:
 
 def _text(file: IO[bytes], width: int) -> Iterator[Block]:
     lines = (line for line in iter(lambda: file.readline(MAX_LINE), b"") if line.strip())
-    while block := list(islice(lines, BLOCK_ROWS)):
+    for block in chunked(lines, BLOCK_ROWS):
         # From the right, since some of GloVe's words hold spaces. One of fastText's is a blank.
         cells = [line.rsplit(None, width) for line in block]
         if any(len(row) < width + (not line[:1].isspace()) for row, line in zip(cells, block, strict=True)):

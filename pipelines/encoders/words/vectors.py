@@ -10,13 +10,13 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from pipelines.encoders.words import formats
+from pipelines.media.archives import refuse_expansion
 from pipelines.runtime.session import Array
 from store import ReelfuseError
-from store.atomic import replacing
+from store.atomic import made_once
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +26,7 @@ MATRIX, VOCABULARY, RECORD = "matrix.f32", "words.sqlite", "record.json"
 class WordVectors:
     def __init__(self, key: str, original: Callable[[], Path]) -> None:
         """`key` stands for the original's content, and `original` is called only to convert it."""
-        folder = user_cache_path("reelfuse") / "words" / key
-        with FileLock(folder / "lock"):
-            # The record is written last, so a conversion that has one is whole.
-            if not (folder / RECORD).exists():
-                _convert(original(), folder)
+        folder = made_once(user_cache_path("reelfuse") / "words" / key, lambda new: _convert(original(), new))
         record = json.loads((folder / RECORD).read_bytes())
         self.width: int = record["width"]
         self._subwords = record["subwords"]
@@ -61,10 +57,8 @@ class WordVectors:
 def _convert(path: Path, folder: Path) -> None:
     log.info(f"Converting {path.name}, which later runs will not need to do")
     with (
-        replacing(folder / MATRIX) as matrix,
-        replacing(folder / VOCABULARY) as vocabulary,
-        matrix.open("wb") as out,
-        closing(sqlite3.connect(vocabulary)) as db,
+        (folder / MATRIX).open("wb") as out,
+        closing(sqlite3.connect(folder / VOCABULARY)) as db,
         formats.opened(path) as file,
     ):
         db.executescript("PRAGMA journal_mode = OFF; CREATE TABLE words (word TEXT)")
@@ -76,11 +70,11 @@ def _convert(path: Path, folder: Path) -> None:
                     "INSERT INTO words SELECT value FROM json_each(?) ORDER BY key", [json.dumps(words)]
                 )
                 out.write(np.ascontiguousarray(vectors, np.float32).data)
+                refuse_expansion(path, file.tell())
                 count, width = count + len(words), vectors.shape[1]
             if not count:
                 raise ValueError("it has no words")
         except (ValueError, EOFError, pickle.UnpicklingError, zlib.error) as error:
             raise ReelfuseError(f"Could not read {path.name} as word vectors: {str(error)[:200]}.") from None
         db.executescript("CREATE INDEX by_word ON words (word)")
-    with replacing(folder / RECORD) as draft:
-        draft.write_text(json.dumps({"width": width, "subwords": contents.subwords}))
+    (folder / RECORD).write_text(json.dumps({"width": width, "subwords": contents.subwords}))

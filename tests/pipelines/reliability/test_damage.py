@@ -58,10 +58,20 @@ def test_every_other_kind_of_file_is_found_and_made_again(built):
     unbroken.assert_reached(built)
 
 
-def test_a_damaged_poster_is_fetched_again(fresh):
+def test_what_an_encoder_learnt_is_learnt_again(folder):
+    folder.column(["a red kettle", "a blue kettle"]).encoded("tokens")
+    words = folder.store.features("vec")
+    flip(folder.path / "data" / next(iter(folder.manifest.states.values())))
+    folder.cli("verify", ok=False)
+    folder.build()
+    assert folder.store.features("vec") == words
+
+
+@pytest.mark.parametrize("harm", [cut, os.remove])
+def test_a_damaged_poster_is_fetched_again(fresh, harm):
     fresh.build()
     whole = (poster := next((fresh.path / "data/media").iterdir())).read_bytes()
-    cut(poster)
+    harm(poster)
     assert poster.name in fresh.cli("verify", ok=False)
     fresh.build()
     assert poster.read_bytes() == whole

@@ -69,3 +69,17 @@ def test_a_change_that_no_score_rests_on_hides_none(folder):
     poster(folder, None)
     assert "gmu" in folder.cli("sql", "FROM comparisons")
     folder.cli("report")
+
+
+def test_a_run_hides_stale_scores_that_it_never_reaches_and_shows_them_when_the_change_is_undone(folder):
+    kitchen(folder).build()
+    for file in folder.path.glob("*.png"):
+        file.unlink()
+    folder.edit("reelfuse.toml", "[8, 8]", "[9, 9]")
+    folder.edit("reelfuse.toml", "hidden = 8", "hidden = 9")
+    folder.cli("run", ok=False)
+    assert folder.manifest.superseded == ["kinds", "seen"]
+    folder.edit("reelfuse.toml", "[9, 9]", "[8, 8]")
+    folder.edit("reelfuse.toml", "hidden = 9", "hidden = 8")
+    assert "0 models trained" in folder.cli("run", "kinds")
+    assert faults.catalog_contents(folder)["metrics"]

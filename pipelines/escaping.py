@@ -1,4 +1,4 @@
-"""Users' text in a CSV, where a spreadsheet would take some of it for a formula."""
+"""Users' text in a CSV, where a spreadsheet would run some of it, and on a terminal, which would obey it."""
 
 import re
 
@@ -19,3 +19,7 @@ def guarded_sql(value: str) -> str:
 
 def restored(text: str) -> str:
     return text[1:] if guarded(text[1:]) == text else text
+
+
+def printable(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
