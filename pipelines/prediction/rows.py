@@ -15,7 +15,7 @@ import pyarrow as pa
 from pipelines.prediction.chain import Record
 from pipelines.sources import columns
 from pipelines.sources.cells import as_text, first
-from pipelines.sources.delimited import MISSING
+from pipelines.sources.kinds import MISSING
 from pipelines.sources.reading import ROW, Reading, numbered
 from pipelines.sources.table import read_table
 from pipelines.steps import cells

@@ -108,6 +108,11 @@ def _check_ids(db: duckdb.DuckDBPyConnection, raw: str, value: str, name: str) -
         raise ReelfuseError(
             f"The id in row {signed[0]} is a URL with a password or a token. Add an id column."
         )
+    last = f"{ROW} = (SELECT max({ROW}) FROM {raw})"
+    if total := first(db, raw, value, f"lower({value}) IN ('total', 'totals', 'grand total') AND {last}"):
+        raise ReelfuseError(
+            f"Row {total[0]}, the last, looks like a total. Remove it or, if it is an item, move it up."
+        )
     if repeat := first_repeat(db, raw, value):
         raise ReelfuseError(
             f"The id '{repeat[0]}' in column '{name}' {repeat[1]}. Each row needs an id of its own."

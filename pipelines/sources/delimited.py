@@ -1,4 +1,4 @@
-"""CSV and TSV files: where the header is, which rows are sound, and which columns hold numbers.
+"""CSV and TSV files: where the header is, and which rows are sound.
 
 DuckDB's sniffer is not used. Given one ragged row, or two titles with apostrophes, it settles on a
 dialect that drops or merges rows without an error.
@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from more_itertools import chunked
 
 from pipelines.sources.cells import refuse_if_wide
+from pipelines.sources.kinds import typed
 from pipelines.sources.reading import ROW
 from store import ReelfuseError
 from store.quoting import identifier, parquet
@@ -27,18 +28,6 @@ DELIMITERS = ",\t;|"
 HEADER_WITHIN = 50
 MAX_CELL = 16 * 2**20
 BATCH = 8192
-
-MISSING = "('', 'na', 'n/a', 'nan', 'null', 'none', '\\n', '#n/a', '-')"
-# Leading zeros and runs too long for a BIGINT mark a code, not an amount.
-WHOLE = r"[-+]?(0|[1-9]\d{0,17})"
-# (type, what every cell matches, what some cell must match). 1,234 could be either kind of comma.
-COLUMN_TYPES = [
-    ("BIGINT", WHOLE, ".*"),
-    ("DOUBLE", rf"({WHOLE}(\.\d*)?|[-+]?\.\d+)([eE][-+]\d+)?", ".*"),
-    ("DOUBLE", rf"{WHOLE}(,\d+)?", r".*,(\d{1,2}|\d{4,})|-?0,\d+"),
-    ("BOOLEAN", "(?i)true|false", ".*"),
-    ("DATE", r"\d{4}-\d\d-\d\d", ".*"),
-]
 
 
 def as_utf8(path: Path, encoding: str | None, writer: Writer) -> Path:
@@ -85,7 +74,7 @@ def read(db: duckdb.DuckDBPyConnection, path: Path, keys: list[str], texts: list
 
     table, kept = parquet(draft), {name.strip().lower() for name in [keys[0], *texts]}
     columns = [
-        column if name.lower() in kept else f"{_typed(db, table, column)} AS {column}"
+        column if name.lower() in kept else f"{typed(db, table, column)} AS {column}"
         for name, column in zip(names, map(identifier, names), strict=True)
     ]
     return f"(SELECT {', '.join(columns)}, {ROW} FROM {table})"
@@ -146,15 +135,3 @@ def _copy(rows: Iterator[list[object]], names: list[str], draft: Path) -> None:
             trimmed = (pc.utf8_trim_whitespace(pa.array(column, pa.string())) for column in texts)
             cells = (pc.if_else(pc.equal(column, ""), None, column) for column in trimmed)
             out.write_table(pa.table([*cells, numbers], schema=schema))
-
-
-def _typed(db: duckdb.DuckDBPyConnection, table: str, column: str) -> str:
-    """A column is converted only if that loses nothing. Anything doubtful stays text."""
-    cell = f"CASE WHEN lower({column}) NOT IN {MISSING} THEN {column} END"
-    for kind, every, some in COLUMN_TYPES:
-        value = f"try_cast(replace({cell}, ',', '.') AS {kind})"
-        misfit = f"{cell} NOT NULL AND (NOT regexp_full_match({cell}, '{every}') OR {value} IS NULL)"
-        if not db.sql(f"SELECT 1 FROM {table} WHERE {misfit} LIMIT 1").fetchall():
-            proof = f"SELECT 1 FROM {table} WHERE regexp_full_match({cell}, '{some}') LIMIT 1"
-            return value if db.sql(proof).fetchall() else column
-    return column

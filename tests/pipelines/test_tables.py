@@ -89,6 +89,33 @@ def test_a_column_is_converted_only_when_nothing_is_lost(folder):
     assert rows_of(folder)[0][2:] == ("01234", "12345678901234567890", "1,234", "01/02/2024", 3)
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        *(
+            (cells, [1_200_000, 4100])
+            for cells in ("1,200,000|4,100", "1.200.000|4.100", "1\xa0200\xa0000|4\xa0100")
+        ),
+        *((cells, [1200.5, 7]) for cells in ("1,200.5|7", "1.200,5|7")),
+        *(
+            (cells, [date(2001, 4, 25), date(2010, 2, 1)])
+            for cells in (
+                *(
+                    "25/04/2001|01/02/2010",
+                    "4/25/2001|2/1/2010",
+                    "25.04.2001|1.2.2010",
+                    "2001/04/25|2010/02/01",
+                ),
+                *("25 Apr 2001|1-Feb-2010", "April 25, 2001|Feb 1, 2010"),
+            )
+        ),
+        *((cells, cells.split("|")) for cells in ("25/04/2001|4/25/2001", "192.168.100.200|10.100.100.100")),
+    ],
+)
+def test_numbers_and_dates_are_read_in_any_spelling_that_has_one_meaning(folder, cells, expected):
+    assert [row[2] for row in rows_of(folder.column(cells.split("|")).table(None))] == expected
+
+
 def test_line_breaks_and_bare_quotes_stay_in_their_cells(folder):
     assert rows_of(folder.table('id,plot\n1,"one\ntwo"\n'))[0][2] == "one\ntwo"
     tsv = folder.table('id\tname\n1\t"Weird" Al\n2\t5" disk\n', name="items.tsv")
@@ -112,6 +139,7 @@ def test_awkward_column_names_stay_names(folder):
         (CLEAN.replace("the Season", "the\nSeason"), "Row 3 has 2 cells"),
         (CLEAN.replace("'Tis", '"Tis'), "Row 3 cannot be read"),
         (CLEAN.replace("rating", "Title"), "two columns named 'title'"),
+        (f"{CLEAN}Total,,15.75,,", "Row 5, the last, looks like a total"),
         (CLEAN.splitlines()[0], "no rows"),
         ("", "empty"),
     ],

@@ -54,7 +54,7 @@ def test_no_vector_that_is_written_is_null_and_every_f1_names_its_average(folder
 
 
 DRAW = """async source => {
-    const picture = await createImageBitmap(await (await fetch(source)).blob());
+    const picture = await createImageBitmap(await (await fetch(source)).blob(), {colorSpaceConversion: "none"});
     const canvas = document.createElement("canvas");
     [canvas.width, canvas.height] = [picture.width, picture.height];
     const pen = canvas.getContext("2d");
@@ -66,6 +66,7 @@ DRAW = """async source => {
 
 
 def test_the_real_awkward_pictures_look_as_chromium_shows_them(shared_data):
+    """Without colour profiles and gamma, which the models' own loaders ignore too."""
     with chromium() as page:
         for path in sorted((shared_data / "media/images").iterdir()):
             # Chromium ignores a WebP's orientation, so that is held to its twin, which is another encoding.

@@ -16,7 +16,8 @@ from tests.faults import WORD_FILE, picture
 from tests.projects import BIN, embedding
 from tests.recordings import drifting, record
 
-MEMORY, SECONDS = 3 * 2**29, 40
+# Of memory that is reserved. Arrow reserves a gigabyte that it never uses.
+MEMORY, SECONDS = 2**31, 40
 PIXELS = embedding("vec", "x", "pixels", extra="size = [8, 8]")
 
 
