@@ -9,8 +9,8 @@ from fusion.estimator import Estimator
 from fusion.models import described
 from fusion.study.results import comparisons
 from store import ReelfuseError, Store
+from store.entries import Fit
 from store.errors import choices
-from store.manifest import Fit
 from store.states import State
 
 

@@ -10,7 +10,7 @@ from fusion.inputs import Source
 from fusion.tasks import Matrix
 from fusion.wholes import Wholes
 from store import ReelfuseError
-from store.manifest import Form
+from store.entries import Form
 
 Batches = Callable[[], Iterable[tuple[Any, Any]]]
 """From the start at each call: positions, with their rows as `store.matrix` gives them."""

@@ -10,7 +10,7 @@ import numpy as np
 from fusion.tasks import Matrix
 from fusion.wholes import Wholes
 from store import ReelfuseError
-from store.manifest import Form
+from store.entries import Form
 
 CHUNK_VALUES = 2**23
 

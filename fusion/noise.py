@@ -9,7 +9,7 @@ from fusion.gathering import Allocate, gathered
 from fusion.inputs import Inputs, Source
 from fusion.scaling import Scaling
 from fusion.tasks import Matrix
-from store.manifest import Form
+from store.entries import Form
 
 ROWS_AT_ONCE = 256
 

@@ -17,8 +17,8 @@ from fusion.gathering import Allocate, gathered
 from fusion.inputs import Inputs, Rows, Source
 from fusion.tasks import Kind, Matrix, Task
 from store import ReelfuseError, Store
+from store.entries import Form, Index
 from store.errors import choices
-from store.manifest import Form, Index
 from store.quoting import identifier
 
 IN_MEMORY_BYTES = 2**30

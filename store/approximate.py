@@ -11,9 +11,9 @@ from tqdm import tqdm
 from usearch.index import Index as Graph
 
 from store import neighbours, parts
+from store.entries import Approximate, Embedding, Index, VectorSet
 from store.errors import ReelfuseError
 from store.forms import Array
-from store.manifest import Approximate, Embedding, Index, VectorSet
 from store.writer import Writer
 
 RECALL, NEIGHBOURS, QUERIES = 0.98, 10, 100

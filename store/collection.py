@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 from store import flat, parts
 from store.atomic import remove_abandoned_drafts
-from store.manifest import STORED_FILE, Assets, VectorSet
+from store.entries import STORED_FILE, VectorSet
+from store.manifest import Assets
 from store.writer import Writer
 
 PART_BYTES = 128 * 2**20

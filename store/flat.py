@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from store import forms, parts
 from store.atomic import remove_abandoned_drafts, replacing
+from store.entries import Embedding, Index, VectorSet
 from store.forms import Array
 from store.hashing import hash_values
-from store.manifest import Embedding, Index, Manifest, VectorSet
+from store.manifest import Manifest
 
 FOLDER = ".cache/flat"
 LEAST_BYTES = 32 * 2**20

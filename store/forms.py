@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from store.manifest import Form
+from store.entries import Form
 
 Array = NDArray[Any]
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from store import parts
+from store.entries import Form, VectorSet
 from store.errors import ReelfuseError
 from store.forms import Array
-from store.manifest import Form, VectorSet
 from store.quoting import identifier
 from store.reader import Store
 

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from store import forms
+from store.entries import VectorSet
 from store.errors import VERIFY, ReelfuseError
 from store.forms import Array
-from store.manifest import VectorSet
 
 # Floats do not compress, and skipping the attempt makes them several times faster to load.
 PARQUET_OPTIONS = {"compression": "none", "use_dictionary": False, "write_statistics": False}

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from store import buckets, manifest, views
+from store.entries import Embedding, Index, VectorSet
 from store.errors import ReelfuseError
-from store.manifest import Embedding, Index, Manifest, VectorSet
+from store.manifest import Manifest
 from store.quoting import identifier
 
 if TYPE_CHECKING:

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from store import buckets, manifest
 from store.atomic import replacing
+from store.entries import STORED_FILE
 from store.errors import ReelfuseError
 from store.hashing import hash_bytes, hash_file, hash_values
-from store.manifest import STORED_FILE, Manifest
+from store.manifest import Manifest
 
 TRANSFERS = 8
 # A younger object that no manifest has named may be one that another machine is about to commit.

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from store.manifest import Embedding, Experiment, Manifest
+from store.entries import Embedding, Experiment
+from store.manifest import Manifest
 from store.quoting import identifier, literal, parquet
 
 _FIT = {"experiment": "VARCHAR", "model": "VARCHAR", "inputs": "VARCHAR", "seed": "INTEGER"}

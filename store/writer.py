@@ -14,8 +14,9 @@ from filelock import FileLock, Timeout
 
 from store import catalog
 from store.atomic import move_into_place
+from store.entries import Asset, Part, VectorSet
 from store.hashing import hash_file, hash_values
-from store.manifest import Asset, Manifest, Part, VectorSet
+from store.manifest import Manifest
 from store.quoting import literal
 from store.remote import Remote
 

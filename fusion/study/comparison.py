@@ -19,7 +19,7 @@ from fusion.metrics import METRICS, Scored, score
 from fusion.stored import Examples
 from fusion.tasks import Matrix
 from store import ReelfuseError
-from store.manifest import Fit
+from store.entries import Fit
 
 SAMPLES = 1000
 BLOCK_VALUES = 2**22

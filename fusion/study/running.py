@@ -21,9 +21,9 @@ from fusion.study.comparison import Comparison
 from fusion.study.plan import Candidate, Here, Spread, Study
 from fusion.tasks import Task
 from store import ReelfuseError, Store
+from store.entries import Fit, Index
 from store.errors import choices
 from store.hashing import hash_values
-from store.manifest import Fit, Index
 from store.writer import Writer
 
 log = logging.getLogger(__name__)

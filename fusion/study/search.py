@@ -16,7 +16,7 @@ from fusion.metrics import dev_score
 from fusion.spaces import Between, Range
 from fusion.study.plan import Search, Spread
 from fusion.tasks import Diverged, Task
-from store.manifest import Trial
+from store.entries import Trial
 
 # A trial is stopped once its best dev score is below the median of the finished ones at the same epoch.
 UNPRUNED_TRIALS = 2

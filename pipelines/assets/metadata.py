@@ -8,7 +8,7 @@ from fusion.study import results
 from pipelines.markdown import markdown_table, plain
 from pipelines.steps.step import Outcome, Step
 from store import Store
-from store.manifest import Dataset, Datasheet, Embedding
+from store.entries import Dataset, Datasheet, Embedding
 from store.quoting import identifier, literal, parquet
 from store.reader import records
 

@@ -6,7 +6,8 @@ from pipelines.cli.terminal import print_table
 from pipelines.project import Project
 from pipelines.steps import steps_of
 from pipelines.steps.freshness import states
-from store.manifest import Asset, Dataset, Embedding, Experiment, Manifest
+from store.entries import Asset, Dataset, Embedding, Experiment
+from store.manifest import Manifest
 
 COLOURS = {"fresh": "green", "new": "cyan", "stale": "yellow", "failed": "red"}
 

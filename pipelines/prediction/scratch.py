@@ -17,7 +17,7 @@ from pipelines.prediction.chain import Chain, Link
 from pipelines.steps import inputs
 from pipelines.steps.encoding import MEMORY, Stage, Work
 from store import ReelfuseError, Store
-from store.manifest import Index
+from store.entries import Index
 from store.quoting import parquet
 from store.writer import Writer, writing
 

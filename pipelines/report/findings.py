@@ -10,7 +10,7 @@ from fusion.study.plan import Study
 from fusion.study.results import Table
 from pipelines.project import Project
 from store import Store
-from store.manifest import Fit
+from store.entries import Fit
 
 
 @dataclass

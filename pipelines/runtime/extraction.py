@@ -13,7 +13,7 @@ from tqdm import tqdm
 from pipelines.media import BadInput
 from pipelines.runtime.session import Item, Results, Session
 from store import forms
-from store.manifest import Form, VectorSet
+from store.entries import Form, VectorSet
 from store.writer import Writer
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,9 @@ from pipelines.sources.reading import ROW, Reading
 from pipelines.sources.source import DEFAULT_RATIOS
 from pipelines.steps.step import GONE, Outcome, Step
 from store import ReelfuseError
+from store.entries import Dataset
 from store.hashing import hash_rows_sql, hash_values
-from store.manifest import Dataset, Manifest
+from store.manifest import Manifest
 from store.quoting import identifier, parquet
 from store.writer import Writer
 

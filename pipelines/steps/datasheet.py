@@ -6,8 +6,9 @@ from pipelines.films import datasheet
 from pipelines.films.schema import require_films
 from pipelines.steps.step import Outcome, Step
 from store import Store
+from store.entries import Datasheet
 from store.hashing import hash_values
-from store.manifest import Datasheet, Manifest
+from store.manifest import Manifest
 from store.writer import Writer
 
 IMPLEMENTATION = 1

@@ -15,8 +15,9 @@ from pipelines.steps import cells, inputs
 from pipelines.steps.encoding import MEMORY, Made, Stage, Work
 from pipelines.steps.step import GONE, Outcome, Step
 from store import ReelfuseError
+from store.entries import Embedding, Index
 from store.hashing import hash_values
-from store.manifest import Embedding, Index, Manifest
+from store.manifest import Manifest
 from store.quoting import parquet
 from store.writer import Writer
 

@@ -17,8 +17,8 @@ from pipelines.runtime.session import Item
 from pipelines.steps import inputs, planning
 from store import ReelfuseError, Store, states
 from store.buckets import is_object
+from store.entries import Index
 from store.hashing import hash_rows_sql, hash_values
-from store.manifest import Index
 from store.quoting import parquet
 from store.writer import Writer, fingerprint
 

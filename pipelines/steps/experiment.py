@@ -10,8 +10,9 @@ from pipelines.sources.columns import find
 from pipelines.steps.joined import embedding_step
 from pipelines.steps.step import Outcome, Step
 from store import ReelfuseError, Store
+from store.entries import Experiment, Index
 from store.hashing import hash_values
-from store.manifest import Experiment, Index, Manifest
+from store.manifest import Manifest
 from store.quoting import identifier
 from store.writer import Writer
 

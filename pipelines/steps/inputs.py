@@ -15,8 +15,8 @@ from pipelines.media.hashes import MISSING
 from pipelines.runtime.session import Item
 from pipelines.steps.step import GONE
 from store import Store
+from store.entries import Index, VectorSet
 from store.hashing import hash_bytes, hash_set, hash_text_sql
-from store.manifest import Index, VectorSet
 from store.quoting import parquet
 from store.writer import Writer
 

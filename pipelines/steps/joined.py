@@ -16,8 +16,8 @@ from pipelines.steps.embedding import EmbeddingStep, outcome_of
 from pipelines.steps.encoding import Made, Stage
 from pipelines.steps.step import Outcome
 from store import ReelfuseError, Store
+from store.entries import Fit, Index
 from store.hashing import hash_bytes, hash_values
-from store.manifest import Fit, Index
 from store.writer import Writer
 
 

@@ -16,7 +16,7 @@ from pipelines.runtime import extraction, fidelity
 from pipelines.runtime.cluster import Cluster
 from pipelines.runtime.session import Item, Session
 from store import ReelfuseError, Store
-from store.manifest import Form, Part, VectorSet
+from store.entries import Form, Part, VectorSet
 from store.remote import Remote
 from store.writer import Shelf, Writer, fingerprint
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from pipelines.project import Project
-from store.manifest import Asset, Manifest, Origin
+from store.entries import Asset, Origin
+from store.manifest import Manifest
 from store.writer import Writer
 
 GONE = "gone"

@@ -10,6 +10,7 @@ from pipelines import project
 from tests.projects import Folder
 
 
+@pytest.mark.full
 def test_the_demo_says_that_it_is_synthetic_and_its_suggested_query_works(folder):
     output = folder.cli("demo", "films")
     demo = Folder(folder.path / "films")

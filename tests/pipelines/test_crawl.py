@@ -120,6 +120,7 @@ main(["run"])
 """
 
 
+@pytest.mark.full
 def test_faults_and_kills_give_the_same_dataset_and_a_second_run_asks_nothing(
     fresh, services, tmp_path, monkeypatch
 ):

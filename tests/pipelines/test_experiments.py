@@ -86,7 +86,12 @@ def test_adding_a_model_trains_only_that_model_and_going_back_trains_none(films)
     films.edit(
         "reelfuse.toml", '["gmu"]\noptions = {', '["gmu", "concat"]\noptions = {concat = {epochs = 1}, '
     )
-    assert films.build()["genres"] == {"models_trained": 1, "models_reused": 4}
+    before, trained = films.manifest.fits, films.build()["genres"]["models_trained"]
+    # If it ranks first, it is also tried on one input alone.
+    assert trained in (1, 2)
+    assert [fit.model for key, fit in films.manifest.fits.items() if key not in before] == [
+        "concat"
+    ] * trained
     films.edit("reelfuse.toml", "epochs = 1", "epochs = 2")
     films.build()
     films.edit("reelfuse.toml", "epochs = 2", "epochs = 1")

@@ -154,7 +154,7 @@ main(["run"])
 """
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("ending", [pytest.param(signal.SIGKILL, marks=pytest.mark.full), signal.SIGINT])
 def test_a_run_that_is_stopped_goes_on_from_its_checkpoint_to_the_same_store(folder, ending):
     rows = 4000
     folder.table(

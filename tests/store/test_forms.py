@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from store import forms, parts
-from store.manifest import VectorSet
+from store.entries import VectorSet
 from store.writer import writing
 
 MAKERS = {

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 import store
 from store import ReelfuseError, catalog, collection, forms
+from store.entries import Embedding, Origin, VectorSet
 from store.hashing import hash_bytes, hash_text_sql
-from store.manifest import Embedding, Manifest, Origin, VectorSet
+from store.manifest import Manifest
 from store.writer import fingerprint, writing
 from tests.projects import BIN
 

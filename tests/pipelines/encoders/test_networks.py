@@ -171,7 +171,7 @@ def test_batches_hold_each_row_once_with_no_padding_and_within_the_limit_on_toke
     ("model", "rows", "size", "width"),
     [
         (RESNET, 120, (200, 280), 512),
-        (RESNET, 100, (1001, 1403), 512),
+        pytest.param(RESNET, 100, (1001, 1403), 512, marks=full),
         pytest.param("timm/resnet50.a1_in1k", 100, (300, 200), 2048, marks=full),
         pytest.param("timm/vgg16.tv_in1k", 4, (200, 280), 4096, marks=full),
     ],
@@ -260,7 +260,7 @@ def test_a_wrong_model_is_explained(folder, encoder, model, message):
         encoded(folder, encoder, model)
 
 
-@pytest.mark.parametrize("encoder", ["text", "image"])
+@pytest.mark.parametrize("encoder", ["text", pytest.param("image", marks=full)])
 def test_torch_with_a_gpus_large_batches_gives_the_same_vectors(folder, encoder, monkeypatch):
     """On a GPU if there is one. Otherwise the GPU's code runs on the CPU."""
     items(folder, 110)

@@ -4,6 +4,7 @@ import time
 from itertools import islice
 
 import psutil
+import pytest
 
 from pipelines.media import isolation, stills
 from tests import decoders, faults
@@ -54,6 +55,7 @@ def run_moodily(path):
     faults.command(path, ["run"])
 
 
+@pytest.mark.full
 def test_ctrl_c_does_not_wait_for_a_hung_decoder(folder):
     with faults.started(run_moodily, with_files(folder, "hang").path) as process:
         eventually(lambda: psutil.Process(process.pid).children())

@@ -10,6 +10,7 @@ import pytest
 from tests import faults
 from tests.faults import Unbroken, kitchen
 
+pytestmark = pytest.mark.full
 INSIDE = "REELFUSE_TEST_NAMESPACE"
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 
@@ -32,15 +33,14 @@ def disk(request, folder):
     return None
 
 
-@pytest.mark.parametrize("step", [200_000, pytest.param(12_288, marks=pytest.mark.full)])
-def test_a_full_disk_is_named_and_a_run_goes_on_once_there_is_room(folder, disk, tmp_path, step):
+def test_a_full_disk_is_named_and_a_run_goes_on_once_there_is_room(folder, disk, tmp_path):
     if not disk:
         return
     reference = kitchen(faults.Folder(tmp_path / "reference"))
     reference.build()
     unbroken, failures = Unbroken().record(reference), 0
     kitchen(folder)
-    for room in range(0, 2**23, step):
+    for room in range(0, 2**23, 12 * 2**10):
         (filler := disk / "filler").unlink(missing_ok=True)
         filler.write_bytes(bytes(max(0, shutil.disk_usage(disk).free - room)))
         with faults.started(faults.command, folder.path, ["run"]) as process:

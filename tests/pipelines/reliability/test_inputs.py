@@ -54,7 +54,8 @@ def test_no_vector_that_is_written_is_null_and_every_f1_names_its_average(folder
 
 
 DRAW = """async source => {
-    const picture = await createImageBitmap(await (await fetch(source)).blob(), {colorSpaceConversion: "none"});
+    const file = await (await fetch(source)).blob();
+    const picture = await createImageBitmap(file, {colorSpaceConversion: "none"});
     const canvas = document.createElement("canvas");
     [canvas.width, canvas.height] = [picture.width, picture.height];
     const pen = canvas.getContext("2d");

@@ -72,7 +72,6 @@ CRAWLED = (
     ("stop", "times", "seed"),
     [
         (signal.SIGKILL, 4, 0),
-        (signal.SIGINT, 4, 1),
         *(pytest.param(signal.SIGKILL, 50, seed, marks=full) for seed in range(2, 6)),
         pytest.param(signal.SIGINT, 30, 6, marks=full),
     ],
