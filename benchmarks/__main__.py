@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-BEST = ["openvino", "faithful"]
+BEST = ["onnx", "openvino", "faithful"]
 FAITHFUL = ["torch", "torch, tuned", "fastembed", "Pixeltable", *BEST]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
