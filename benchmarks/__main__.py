@@ -21,6 +21,7 @@ for name, *options in [
     ["extraction", films, "--rows", 25_959, "--parts", "minilm", "--only", "torch", "fastembed", *BEST],
     ["extraction", films, "--rows", 25_959, "--parts", "bert", "--only", *BEST],
     ["extraction", films, "--rows", 25_959, "--parts", "resnet", "--only", "torch, tuned", "faithful"],
+    ["extraction", films, "--rows", 259_590, "--parts", "minilm", "--only", "openvino", "faithful"],
     ["overhead", films],
     ["interfaces", films],
     ["vectors"],

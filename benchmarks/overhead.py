@@ -4,7 +4,7 @@ import timeit
 
 import torch
 
-from benchmarks.harness import MODELS, REELFUSE, bench, report, timed
+from benchmarks.harness import MODELS, REELFUSE, bench, processor, report, timed
 from pipelines import project
 from pipelines.encoders.encoder import Context
 from pipelines.runtime.engines import best_engine
@@ -31,11 +31,11 @@ class Recording:
 
 
 with bench(__doc__, list(OPERATIONS)) as b:
-    square = torch.ones(2048, 2048, dtype=torch.bfloat16)
+    square = torch.ones(2048, 2048, dtype=torch.bfloat16 if "with bfloat16" in processor() else None)
     peak = 2 * 2048**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=20))
     films = b.repeated(b.rows or 25_959)
     folder, some = b.project("whole", films), films[:: len(films) // SAMPLE or 1]
-    print(f"A large bfloat16 product runs at {peak / 1e9:,.0f} GFLOP/s.\n")
+    print(f"A large product of {square.dtype} runs at {peak / 1e9:,.0f} GFLOP/s.\n")
     report("work", "rows", "the command, s", "the model alone, s", "outside it", "of that product's speed")
     for title in b.parts:
         column = MODELS[title][1]
