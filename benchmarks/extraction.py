@@ -9,13 +9,13 @@ import tomlkit
 from PIL import Image
 
 import store
-from benchmarks.harness import MODELS, PEERS, REELFUSE, bench, peer_python, processor, report, timed
+from benchmarks.harness import MODELS, PEERS, REELFUSE, bench, has_bfloat16, peer_python, report, timed
 from pipelines.encoders import weights
 from pipelines.runtime.engines import torch_devices
 from pipelines.runtime.fidelity import cosines
 
 # A processor that only emulates half precision is several times slower in it.
-HALF = "with bfloat16" in processor() or torch_devices() != ["cpu"]
+HALF = has_bfloat16() or torch_devices() != ["cpu"]
 os.environ |= {"HALF": "1"} if HALF else {}
 TEXT = ["torch", *["torch, tuned"] * HALF, "onnx", "openvino", "fastembed", "onnx int8", "openvino int8"]
 PICTURES = ["torch", "torch, tuned", "Ray Data", "Pixeltable"]

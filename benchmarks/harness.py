@@ -147,10 +147,14 @@ def peer_python() -> Path:
     return folder / "bin/python"
 
 
+def has_bfloat16() -> bool:
+    return "bf16" in Path("/proc/cpuinfo").read_text()
+
+
 def processor() -> str:
     info = Path("/proc/cpuinfo").read_text()
     name, family = (re.search(rf"{field}\s*: (.*)", info) for field in ("model name", "cpu family"))
-    bfloat16 = "with" if "bf16" in info else "without"
+    bfloat16 = "with" if has_bfloat16() else "without"
     return (
         f"{os.cpu_count()} cores of {name and name[1]} (family {family and family[1]}), {bfloat16} bfloat16"
     )

@@ -4,7 +4,7 @@ import timeit
 
 import torch
 
-from benchmarks.harness import MODELS, REELFUSE, bench, processor, report, timed
+from benchmarks.harness import MODELS, REELFUSE, bench, has_bfloat16, report, timed
 from pipelines import project
 from pipelines.encoders.encoder import Context
 from pipelines.runtime.engines import best_engine
@@ -31,7 +31,7 @@ class Recording:
 
 
 with bench(__doc__, list(OPERATIONS)) as b:
-    square = torch.ones(2048, 2048, dtype=torch.bfloat16 if "with bfloat16" in processor() else None)
+    square = torch.ones(2048, 2048, dtype=torch.bfloat16 if has_bfloat16() else None)
     peak = 2 * 2048**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=20))
     films = b.repeated(b.rows or 25_959)
     folder, some = b.project("whole", films), films[:: len(films) // SAMPLE or 1]

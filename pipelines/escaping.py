@@ -2,8 +2,10 @@
 
 import re
 
+from store.quoting import literal
+
 # A plain number is harmless. Apostrophes before a formula get one more, so that `restored` can tell.
-FORMULA = r"^'*\s*[=+\-@]"
+FORMULA = r"'*\s*[=+\-@]"
 NUMBER = r"[-+]\d+(\.\d+)?"
 
 
@@ -12,8 +14,8 @@ def guarded(text: str) -> str:
 
 
 def guarded_sql(value: str) -> str:
-    text, formula = f"{value}::VARCHAR", FORMULA.replace("'", "''")
-    risky = f"regexp_matches({text}, '{formula}') AND NOT regexp_full_match({text}, '{NUMBER}')"
+    text, formula = f"{value}::VARCHAR", literal(f"^{FORMULA}")
+    risky = f"regexp_matches({text}, {formula}) AND NOT regexp_full_match({text}, '{NUMBER}')"
     return f"CASE WHEN {risky} THEN '''' || {text} ELSE {text} END"
 
 

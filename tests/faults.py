@@ -36,8 +36,8 @@ PROCESSES.set_forkserver_preload(
 )
 
 
-def picture(seed, side=24):
-    pixels = np.random.default_rng(seed).integers(0, 256, (side, side, 3), np.uint8)
+def picture(seed):
+    pixels = np.random.default_rng(seed).integers(0, 256, (24, 24, 3), np.uint8)
     Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 

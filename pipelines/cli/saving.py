@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 import duckdb
 
-from pipelines.escaping import guarded, guarded_sql
+from pipelines.escaping import FORMULA, guarded, guarded_sql
 from store.quoting import identifier, literal
 
 COPY_OPTIONS = {"csv": "FORMAT csv, HEADER", "json": "FORMAT json, ARRAY", "parquet": "FORMAT parquet"}
-GUARDED = rb"""(?m)(^|,)"?'+\s*[=+\-@]"""
+GUARDED = f"""(?m)(^|,)"?'{FORMULA}""".encode()
 
 
 def copy(relation: duckdb.DuckDBPyRelation, path: Path, form: str) -> None:

@@ -65,7 +65,8 @@ def _results(job: _Job | None, seconds: float) -> Iterator[Any]:
         try:
             yield from results
         except GeneratorExit:
-            _idle.extend([process] * (not ended))
+            if not ended:
+                _idle.append(process)
             raise
     if fault:
         raise fault

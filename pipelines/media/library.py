@@ -63,8 +63,9 @@ def keep_if_sound(root: Path, content: bytes) -> Poster | None:
 
 def _as_jpeg(content: bytes) -> Iterator[bytes]:
     picture = image.upright(content)
+    if min(picture.size) < 16:
+        return
     if not content.startswith(b"\xff\xd8"):
         picture.save(converted := io.BytesIO(), "JPEG", quality=95)
         content = converted.getvalue()
-    if min(picture.size) >= 16:
-        yield content
+    yield content

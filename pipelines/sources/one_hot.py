@@ -24,7 +24,7 @@ def prefixed(name: str, columns: Iterable[str]) -> dict[str, str]:
 
 def flags(db: duckdb.DuckDBPyConnection, raw: str, values: dict[str, str]) -> list[str]:
     """Those of the columns that say only yes or no. `values` has each one's SQL."""
-    tests = ", ".join(f"bool_and({_cell(value)} IN {YES + NO})" for value in values.values())
+    tests = ", ".join(f"bool_and({_cell(value)} IN {literals(YES + NO)})" for value in values.values())
     [found] = db.sql(f"SELECT {tests} FROM {raw}").fetchall()
     return [name for name, is_flag in zip(values, found, strict=True) if is_flag]
 
@@ -41,15 +41,17 @@ def gathered(db: duckdb.DuckDBPyConnection, raw: str, values: dict[str, str], la
     table = f"(SELECT {identifier(ROW)} AS number, {cells} AS cells FROM {raw})"
     each = f"(SELECT number, cells, unnest(cells) AS cell, unnest({columns}) AS name FROM {table})"
     # Where absent labels are written out, a blank among them may mean "unknown".
-    explicit = db.sql(f"FROM {each} WHERE cell IN {NO} LIMIT 1").fetchall()
-    doubtful = f"cell NOT IN {YES + NO}" + " OR cell IS NULL AND list_count(cells) > 0" * bool(explicit)
+    explicit = db.sql(f"FROM {each} WHERE cell IN {literals(NO)} LIMIT 1").fetchall()
+    doubtful = f"cell NOT IN {literals(YES + NO)}" + " OR cell IS NULL AND list_count(cells) > 0" * bool(
+        explicit
+    )
     query = f"SELECT number, name, cell FROM {each} WHERE {doubtful} ORDER BY ALL LIMIT 1"
     for number, name, cell in db.sql(query).fetchall():
         raise ReelfuseError(
             f"Row {number} has {repr(cell[:60]) if cell else 'nothing'} in the label's column '{name}'. "
             "Write 1 or 0, or leave all of the row's labels blank."
         )
-    chosen = f"[{names}[place] FOR __cell, place IN {cells} IF __cell IN {YES}]"
+    chosen = f"[{names}[place] FOR __cell, place IN {cells} IF __cell IN {literals(YES)}]"
     return f"CASE WHEN list_count({cells}) > 0 THEN {chosen} END"
 
 

@@ -41,9 +41,8 @@ def own_state(step: Step, manifest: Manifest) -> State:
         name for name in files | asset.origin.files if files.get(name) != asset.origin.files.get(name)
     ]:
         gone = all(files.get(name) == GONE for name in changed)
-        return State(
-            "stale", f"{', '.join(changed)} {'cannot be found' if gone else 'changed'}", gone, not gone
-        )
+        why = f"{', '.join(changed)} {'cannot be found' if gone else 'changed'}"
+        return State("stale", why, files_gone=gone, superseded=not gone)
     if step.name in manifest.superseded:
         return State("stale", "a run has begun to replace it")
     return State("stale", asset.waiting) if asset.waiting else State("fresh")

@@ -86,9 +86,10 @@ def test_adding_a_model_trains_only_that_model_and_going_back_trains_none(films)
     films.edit(
         "reelfuse.toml", '["gmu"]\noptions = {', '["gmu", "concat"]\noptions = {concat = {epochs = 1}, '
     )
-    before, trained = films.manifest.fits, films.build()["genres"]["models_trained"]
+    before, work = films.manifest.fits, films.build()["genres"]
+    trained = work["models_trained"]
     # If it ranks first, it is also tried on one input alone.
-    assert trained in (1, 2)
+    assert (trained, work["models_reused"]) in [(1, 4), (2, 3)]
     assert [fit.model for key, fit in films.manifest.fits.items() if key not in before] == [
         "concat"
     ] * trained
